@@ -1,0 +1,41 @@
+"""The model API: one declaration of variables, and Numba kernels that work on them."""
+
+from mbdcore.jit import Record, kernel
+from mbdcore.model.declaration import OK, Experiment, Model, Prepared
+from mbdcore.model.instance import Instance
+from mbdcore.model.registry import load_model, model_names
+from mbdcore.model.variables import (
+    Input,
+    Local,
+    Output,
+    Parameter,
+    Scratch,
+    State,
+    Structural,
+    Table,
+    Work,
+)
+from mbdcore.model.variant import Variant, configure
+
+__all__ = [
+    "OK",
+    "Experiment",
+    "Input",
+    "Instance",
+    "Local",
+    "Model",
+    "Output",
+    "Parameter",
+    "Prepared",
+    "Record",
+    "Scratch",
+    "State",
+    "Structural",
+    "Table",
+    "Variant",
+    "Work",
+    "configure",
+    "kernel",
+    "load_model",
+    "model_names",
+]

@@ -1,0 +1,114 @@
+"""A model: its variables, its kernels and the failures they can report."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from numba.extending import is_jitted
+
+from mbdcore.errors import MbdError
+from mbdcore.jit import Function, kernel
+from mbdcore.model.variables import Field, Structural
+from mbdcore.model.views import Recording, View
+
+OK = 0
+RAISED = 1
+"""The status of a kernel that raised an exception."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The stop time and communication step that suit a model, unless a user says otherwise."""
+
+    stop: float = 1.0
+    step: float = 1e-3
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What `prepare` returns: more fields, and facts about the build that `mbd info` shows."""
+
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    facts: Mapping[str, str] = field(default_factory=dict)
+    kernels: Mapping[str, Callable[..., int]] = field(default_factory=dict)
+    """Jitted kernels by role, for a model whose structure decides which ones it needs."""
+
+
+class Model:
+    """A declaration of variables, with kernels attached by the decorators below.
+
+    Every kernel takes the record `m` that holds all variables, and returns `OK` or a status from
+    `failure`. `m.time` is the time at the start of the step.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        description: str = "",
+        experiment: Experiment = Experiment(),  # noqa: B008 (frozen)
+        /,
+        **fields: Field | Structural,
+    ) -> None:
+        if not (name.isidentifier() and name.isascii()):
+            raise MbdError(f"A model's name must be an ASCII identifier, not '{name}'.")
+        self.name = name
+        self.description = description
+        self.experiment = experiment
+        self.structural = {n: f for n, f in fields.items() if isinstance(f, Structural)}
+        self.fields = {n: f for n, f in fields.items() if not isinstance(f, Structural)}
+        self.kernels: dict[str, Callable[..., int]] = {}
+        self.failures = {RAISED: "The model's kernel raised an exception."}
+        self.terminals: dict[str, dict[str, str]] = {}
+        self.preparation: Callable[[SimpleNamespace], Prepared] = lambda structure: Prepared()
+        self.views: Callable[[Recording], list[View]] = lambda recording: []
+
+    @property
+    def summary(self) -> str:
+        """The description's first paragraph. The others give the method and its limits."""
+        return " ".join(self.description.strip().partition("\n\n")[0].split())
+
+    def failure(self, message: str) -> int:
+        """A status for kernels to return. `{name}` in the message shows that field's value."""
+        status = len(self.failures) + 1
+        self.failures[status] = message
+        return status
+
+    def prepare(
+        self, function: Callable[[SimpleNamespace], Prepared]
+    ) -> Callable[[SimpleNamespace], Prepared]:
+        """Plain Python that turns the structural values into fields, at build time."""
+        self.preparation = function
+        return function
+
+    def check(self, function: Function) -> Function:
+        """`check(m)`: rules between parameters. Runs first, and after a tunable one changes."""
+        return self._attach("check", function)
+
+    def initialize(self, function: Function) -> Function:
+        """`initialize(m)`: the initial state, from the parameters and the initial inputs."""
+        return self._attach("initialize", function)
+
+    def step(self, function: Function) -> Function:
+        """`step(m, h)`: advance by h > 0. The runtime then moves the inputs along their slopes."""
+        return self._attach("step", function)
+
+    def outputs(self, function: Function) -> Function:
+        """`outputs(m)`: outputs from the state and inputs. Runs only when they are read."""
+        return self._attach("outputs", function)
+
+    def derivatives(self, function: Function) -> Function:
+        """`derivatives(m)`: `m.y_slope` of each feedthrough output, from the inputs' slopes."""
+        return self._attach("derivatives", function)
+
+    def report(
+        self, function: Callable[[Recording], list[View]]
+    ) -> Callable[[Recording], list[View]]:
+        """Plain Python that turns a run into the tables and animations of its report."""
+        self.views = function
+        return function
+
+    def _attach(self, role: str, function: Function) -> Function:
+        jitted: Any = function if is_jitted(function) else kernel(function)
+        self.kernels[role] = jitted
+        return jitted  # type: ignore[no-any-return]

@@ -1,0 +1,127 @@
+"""A model run in this process by Numba's JIT, with the semantics of its FMU."""
+
+from typing import Any
+
+import numpy as np
+
+from mbdcore.errors import MbdError, unknown
+from mbdcore.jit import cache_compilation
+from mbdcore.model.declaration import OK
+from mbdcore.model.layout import elements
+from mbdcore.model.variables import Input, Parameter, Variable
+from mbdcore.model.variant import Variant
+from mbdcore.values import parse_real
+
+# A slope outlasts its step only until the input gets a new value without one.
+NO_SLOPE, OLD_SLOPE, NEW_SLOPE = range(3)
+
+
+class Instance:
+    """Set, step and get without an FMU. The first step ends initialisation.
+
+    >>> joint = Instance(configure(load_model("friction_joint"), {"inertia": 2}))
+    >>> joint.set("drive_torque", 30)
+    >>> joint.step(0.1)
+    >>> joint["w_r"]
+    """
+
+    def __init__(self, variant: Variant, start_time: float = 0.0) -> None:
+        self.variant = variant
+        self.record = variant.start_record()
+        self.record["time"] = start_time
+        self._started = False
+        self._rules_checked = False
+        self._outputs_current = False
+        self._ramps = [
+            (variable, *(self._view(name, s) for s in ("", "_slope", "_has_slope")))
+            for name, variable in variant.variables.items()
+            if isinstance(variable, Input) and variable.continuous
+        ]
+        cache_compilation(variant.kernels.values(), "jit")
+
+    def __getitem__(self, name: str) -> Any:
+        """A variable's value: a number, or a copy of an array."""
+        whole, index = self._locate(name)
+        variable = self.variant.variables[whole]
+        if not variable.settable:
+            self._evaluate()
+        values = self._view(whole)
+        return values.reshape(variable.shape).copy() if index is None else values[index].item()
+
+    def set(self, name: str, value: object, slope: Any = None) -> None:
+        """Set a variable or an element, and the slope of a continuous input over the next step."""
+        values = self.variant.parse(name, value)
+        whole, index = self._locate(name)
+        variable = self.variant.variables[whole]
+        if self._started and not _changeable(variable):
+            raise MbdError(f"{name} can be set only before the first step.")
+        where = slice(None) if index is None else slice(index, index + 1)
+        if isinstance(variable, Input) and variable.continuous:
+            slopes, flags = (self._view(whole, s)[where] for s in ("_slope", "_has_slope"))
+            if slope is None:
+                slopes[flags == OLD_SLOPE] = 0.0
+                flags[flags == OLD_SLOPE] = NO_SLOPE
+            else:
+                slopes[:] = [parse_real(f"The slope of {name}", s) for s in np.ravel(slope)]
+                flags[:] = NEW_SLOPE
+        elif slope is not None:
+            raise MbdError(f"{name} is not a continuous input, so it takes no slope.")
+        self._view(whole)[where] = list(values.values())
+        self._rules_checked &= not isinstance(variable, Parameter)
+        self._outputs_current = False
+
+    def start(self) -> None:
+        """End initialisation: from here on, inputs no longer change the initial state."""
+        if not self._started:
+            self._evaluate()
+            self._started = True
+
+    def step(self, h: float) -> None:
+        if not 0 <= h < np.inf:
+            raise MbdError(f"A step must be finite and not negative, not {h}.")
+        self.start()
+        if h == 0:
+            return
+        self._check_rules()
+        self._call("step", float(h))
+        self.record["time"] += h
+        for variable, values, slopes, flags in self._ramps:
+            np.clip(values + slopes * h, variable.bounds.low, variable.bounds.high, out=values)
+            np.minimum(flags, OLD_SLOPE, out=flags)
+        self._outputs_current = False
+
+    def _locate(self, name: str) -> tuple[str, int | None]:
+        if name in self.variant.element_index:
+            return self.variant.element_index[name]
+        if name not in self.variant.variables:
+            raise unknown("variable", name, self.variant.variables, f" in {self.variant.name}")
+        return name, None
+
+    def _view(self, name: str, suffix: str = "") -> Any:
+        return elements(self.record, name, self.variant.variables[name], suffix)
+
+    def _check_rules(self) -> None:
+        if not self._rules_checked:
+            self._call("check")
+            self._rules_checked = True
+
+    def _evaluate(self) -> None:
+        if self._outputs_current:
+            return
+        self._check_rules()
+        if not self._started:
+            layout = self.variant.layout
+            self.record.view(np.uint8)[layout.calculated_offset : layout.saved_size] = 0
+            self._call("initialize")
+        self._call("outputs")
+        self._outputs_current = True
+
+    def _call(self, role: str, *arguments: float) -> None:
+        kernel = self.variant.kernels.get(role)
+        status = kernel(self.record[0], *arguments) if kernel else OK
+        if status not in (OK, None):
+            raise MbdError(self.variant.failure_message(status, self.record))
+
+
+def _changeable(variable: Variable) -> bool:
+    return isinstance(variable, Input) or (isinstance(variable, Parameter) and variable.tunable)

@@ -1,0 +1,109 @@
+"""Where each declared field lies in the one record that kernels work on."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mbdcore.errors import MbdError, unknown
+from mbdcore.model.variables import Field, Input, Output, Scratch, Table, Variable, Work
+
+_IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+
+# The record's sections, in order. `initialize` starts from zeros in the calculated section, and
+# a saved state is the first two sections.
+GIVEN, CALCULATED, UNSAVED, TABLES = range(4)
+
+
+@dataclass(frozen=True)
+class Layout:
+    dtype: np.dtype[np.void]
+    calculated_offset: int
+    saved_size: int
+    table_offset: int
+
+    def offset(self, name: str, variable: Variable, suffix: str = "") -> int:
+        """The byte offset of a variable's first element, or of its `_slope` or `_has_slope`."""
+        field, index = variable.stored_in or (name, 0)
+        dtype, offset = (self.dtype.fields or {})[field + suffix][:2]
+        return int(offset + index * dtype.base.itemsize)
+
+
+def elements(record: NDArray[np.void], name: str, variable: Variable, suffix: str = "") -> Any:
+    """A flat, writable view of a variable in a record array of length one."""
+    field, index = variable.stored_in or (name, 0)
+    return record[field + suffix].reshape(-1)[index : index + variable.value.size]
+
+
+def lay_out(fields: Mapping[str, Field]) -> Layout:
+    slots: dict[str, tuple[int, Any, tuple[int, ...]]] = {"time": (GIVEN, np.float64, ())}
+    shared: set[str] = set()
+
+    def reserve(name: str, section: int, dtype: Any, shape: tuple[int, ...], share: bool) -> None:
+        if not _IDENTIFIER.fullmatch(name):
+            raise MbdError(f"A variable's name must be an ASCII identifier, not '{name}'.")
+        if name in slots:
+            if not (share and name in shared):
+                raise MbdError(f"The name '{name}' is used twice, or is reserved.")
+            shape = max(shape, slots[name][2])
+        if share:
+            shared.add(name)
+        slots[name] = (section, dtype, shape)
+
+    for name, field in fields.items():
+        if isinstance(field, Table):
+            values = np.asarray(field.values)
+            reserve(name, TABLES, values.dtype, values.shape, False)
+        elif isinstance(field, Work):
+            shape = (field.shape,) if isinstance(field.shape, int) else field.shape
+            section = UNSAVED if isinstance(field, Scratch) else CALCULATED
+            reserve(name, section, field.dtype, shape, False)
+        else:
+            _check_variable(name, field, fields)
+            share = field.stored_in is not None
+            stored, index = field.stored_in or (name, 0)
+            shape = (index + field.value.size,) if share else field.shape
+            section = GIVEN if field.settable else CALCULATED
+            reserve(stored, section, field.value.dtype, shape, share)
+            if isinstance(field, Input) and field.continuous:
+                reserve(f"{stored}_slope", GIVEN, np.float64, shape, share)
+                reserve(f"{stored}_has_slope", GIVEN, np.int8, shape, share)
+            elif isinstance(field, Output) and field.differentiable:
+                reserve(f"{stored}_slope", UNSAVED, np.float64, shape, share)
+
+    formats, offsets, ends, position = {}, [], [], 0
+    for wanted in (GIVEN, CALCULATED, UNSAVED, TABLES):
+        for name, (section, dtype, shape) in slots.items():
+            if section == wanted:
+                formats[name] = np.dtype((dtype, shape)) if shape else np.dtype(dtype)
+                offsets.append(position)
+                position += -(-formats[name].itemsize // 8) * 8
+        ends.append(position)
+    dtype = np.dtype(
+        {
+            "names": list(formats),
+            "formats": list(formats.values()),
+            "offsets": offsets,
+            "itemsize": position,
+        },
+        align=True,
+    )
+    return Layout(dtype, ends[GIVEN], ends[CALCULATED], ends[UNSAVED])
+
+
+def _check_variable(name: str, variable: Variable, fields: Mapping[str, Field]) -> None:
+    if np.asarray(variable.start).dtype.kind not in "bif" or not variable.value.size:
+        raise MbdError(
+            f"The start value of {name} must be a number, a boolean or an array of them."
+        )
+    if variable.settable:
+        for element in variable.value.ravel().tolist():
+            variable.parse_element(f"The start value of {name}", element)
+    if isinstance(variable, Output):
+        for source in variable.feedthrough:
+            if not isinstance(fields.get(source), Input):
+                inputs = [n for n, f in fields.items() if isinstance(f, Input)]
+                raise unknown("input", source, inputs, f" in the feedthrough of {name}")

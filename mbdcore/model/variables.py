@@ -1,0 +1,188 @@
+"""The kinds of variable that a model declares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from mbdcore.errors import MbdError, unknown
+from mbdcore.values import Bounds, parse_boolean, parse_integer, parse_real, split_list
+
+Scalar: TypeAlias = float | int | bool
+_INT32 = np.iinfo(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class _Bounded:
+    _: KW_ONLY
+    minimum: float = -math.inf
+    above: float | None = None
+    maximum: float = math.inf
+
+    @property
+    def bounds(self) -> Bounds:
+        if self.above is None:
+            return Bounds(self.minimum, self.maximum)
+        return Bounds(self.above, self.maximum, low_excluded=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable(_Bounded):
+    """A variable that importers see. The start value gives its type and shape."""
+
+    start: ArrayLike
+    unit: str
+    description: str
+    _: KW_ONLY
+    stored_in: tuple[str, int] | None = None
+    """For generated variables: the array field that kernels see, and the first index in it."""
+
+    causality: ClassVar[str]
+    settable: ClassVar[bool] = True
+
+    @property
+    def value(self) -> NDArray[Any]:
+        start = np.asarray(self.start)
+        return start.astype({"b": np.bool_, "i": np.int64, "f": np.float64}[start.dtype.kind])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.start)
+
+    @property
+    def type(self) -> str:
+        return {"b": "boolean", "i": "integer", "f": "real"}[self.value.dtype.kind]
+
+    @property
+    def is_output(self) -> bool:
+        return self.causality == "output"
+
+    def parse_element(self, name: str, given: object) -> Scalar:
+        if self.type == "boolean":
+            return parse_boolean(name, given)
+        value: Scalar
+        if self.type == "integer":
+            value = parse_integer(name, given)
+            Bounds(_INT32.min, _INT32.max).check(name, value)
+        else:
+            value = parse_real(name, given, self.unit)
+        self.bounds.check(name, value, self.unit)
+        return value
+
+    def parse(self, name: str, given: object) -> list[Scalar]:
+        """The elements, row by row, of a value that a user gave for the whole variable."""
+        if not self.shape:
+            return [self.parse_element(name, given)]
+        elements = [self.parse_element(name, item) for item in split_list(given)]
+        size = math.prod(self.shape)
+        if isinstance(self, Parameter) and self.padded:
+            elements += [0.0] * (size - len(elements))
+        if len(elements) != size:
+            raise MbdError(f"{name} takes {size} values, not {len(elements)}.")
+        return elements
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter(Variable):
+    """Set before the run or, if `tunable`, between steps. A `padded` list may be given short."""
+
+    _: KW_ONLY
+    tunable: bool = False
+    padded: bool = False
+    causality = "parameter"
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Variable):
+    """Kernels see a continuous input `u` as `m.u`, `m.u_slope` and `m.u_has_slope`."""
+
+    _: KW_ONLY
+    discrete: bool = False
+    causality = "input"
+
+    @property
+    def continuous(self) -> bool:
+        return self.type == "real" and not self.discrete
+
+
+@dataclass(frozen=True, eq=False)
+class State(Variable):
+    """Integrated by `step` from a start value that users may set. `initialize` leaves it alone."""
+
+    _: KW_ONLY
+    output: bool = False
+    causality = "local"
+
+    @property
+    def is_output(self) -> bool:
+        return self.output
+
+
+@dataclass(frozen=True, eq=False)
+class Output(Variable):
+    """Calculated by the kernels. `feedthrough` names the inputs that change it without a step."""
+
+    _: KW_ONLY
+    feedthrough: Sequence[str] = ()
+    causality = "output"
+    settable = False
+
+    @property
+    def differentiable(self) -> bool:
+        return self.type == "real" and bool(self.feedthrough)
+
+
+@dataclass(frozen=True, eq=False)
+class Local(Variable):
+    """Calculated and readable, but not offered as a port and not recorded by default."""
+
+    causality = "local"
+    settable = False
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """Private memory that lasts from step to step. It is zero when `initialize` starts."""
+
+    shape: int | tuple[int, ...] = ()
+    dtype: DTypeLike = np.float64
+
+
+@dataclass(frozen=True, eq=False)
+class Scratch(Work):
+    """Private memory whose content matters only within one call, so no saved state holds it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Constant data, usually from `prepare`."""
+
+    values: ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Structural(_Bounded):
+    """A choice fixed when the FMU is built. Only `prepare` sees it."""
+
+    default: float | int | str
+    description: str
+    _: KW_ONLY
+    choices: Sequence[str] = ()
+
+    def parse(self, name: str, given: object) -> float | int | str:
+        if isinstance(self.default, str):
+            if not self.choices:
+                return str(given)
+            choice = str(given).strip().lower()
+            if choice not in self.choices:
+                raise unknown(name, str(given), self.choices)
+            return choice
+        value = (parse_integer if isinstance(self.default, int) else parse_real)(name, given)
+        self.bounds.check(name, value)
+        return value
+
+
+Field: TypeAlias = Variable | Work | Table

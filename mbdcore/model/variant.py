@@ -1,0 +1,130 @@
+"""A model with its structural choices made and its start values chosen."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from string import Formatter
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mbdcore.errors import MbdError, unknown
+from mbdcore.jit import python_function
+from mbdcore.model.declaration import OK, Experiment, Model
+from mbdcore.model.layout import Layout, elements, lay_out
+from mbdcore.model.variables import Field, Scalar, Table, Variable
+from mbdcore.values import element_names
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    model: Model
+    name: str
+    summary: str
+    experiment: Experiment
+    structure: Mapping[str, float | int | str]
+    fields: Mapping[str, Field]
+    facts: Mapping[str, str]
+    kernels: Mapping[str, Callable[..., int]]
+    layout: Layout
+    values: Mapping[str, Scalar]
+    """The start values that differ from the declared ones, by element name."""
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return {n: f for n, f in self.fields.items() if isinstance(f, Variable)}
+
+    @cached_property
+    def element_index(self) -> dict[str, tuple[str, int]]:
+        """The variable and flat index that each element name stands for."""
+        return {
+            element: (name, index)
+            for name, variable in self.variables.items()
+            for index, element in enumerate(element_names(name, variable.shape))
+        }
+
+    def parse(self, name: str, given: object) -> dict[str, Scalar]:
+        """Check a value for a variable or one of its elements, and give it by element name."""
+        whole = name if name in self.variables else self.element_index.get(name, ("", 0))[0]
+        if not whole:
+            known = [n for n, v in self.variables.items() if v.settable]
+            if "[" in name:
+                known = [e for e, (n, _) in self.element_index.items() if n in known]
+            raise unknown("variable", name, [*self.model.structural, *known], f" in {self.name}")
+        variable = self.variables[whole]
+        if not variable.settable:
+            raise MbdError(f"{name} is calculated by {self.name} and cannot be set.")
+        if whole != name:
+            return {name: variable.parse_element(name, given)}
+        names = element_names(name, variable.shape)
+        return dict(zip(names, variable.parse(name, given), strict=True))
+
+    def start_record(self) -> NDArray[np.void]:
+        """An array of one record, holding the start values and tables."""
+        record = np.zeros(1, self.layout.dtype)
+        for name, field in self.fields.items():
+            if isinstance(field, Table):
+                record[name][0] = field.values
+            elif isinstance(field, Variable) and field.settable:
+                elements(record, name, field)[:] = field.value.ravel()
+        for element, value in self.values.items():
+            name, index = self.element_index[element]
+            elements(record, name, self.variables[name])[index] = value
+        return record
+
+    def failure_message(self, status: int, record: NDArray[np.void]) -> str:
+        template = self.model.failures.get(status, f"The model failed with status {status}.")
+        return "".join(
+            text + (f"{float(record[name][0]):.10g}" if name else "")
+            for text, name, _, _ in Formatter().parse(template)
+        )
+
+
+def configure(model: Model, settings: Mapping[str, object] | None = None) -> Variant:
+    """Apply structural choices and start values, as typed, and check the model's own rules."""
+    settings = settings or {}
+    structure = tuple(
+        (name, choice.parse(name, settings.get(name, choice.default)))
+        for name, choice in model.structural.items()
+    )
+    variant = _prepared(model, structure)
+    values: dict[str, Scalar] = {}
+    for name, given in settings.items():
+        if name not in model.structural:
+            values |= variant.parse(name, given)
+    variant = replace(variant, values=values)
+    if "check" in variant.kernels:
+        # Run as plain Python, so that a broken rule is reported before any compilation.
+        record = variant.start_record()
+        status = python_function(variant.kernels["check"])(record.view(np.recarray)[0])
+        if status != OK:
+            raise MbdError(variant.failure_message(status, record))
+    return variant
+
+
+@lru_cache(maxsize=16)
+def _prepared(model: Model, structure: tuple[tuple[str, float | int | str], ...]) -> Variant:
+    prepared = model.preparation(SimpleNamespace(**dict(structure)))
+    kernels = {**model.kernels, **prepared.kernels}
+    if not {"step", "outputs"} & set(kernels):
+        raise MbdError(f"The model {model.name} has neither a step nor an outputs kernel.")
+    fields = {**model.fields, **prepared.fields}
+    layout = lay_out(fields)
+    scalars = [n for n in layout.dtype.names or () if layout.dtype[n].kind in "bif"]
+    for template in model.failures.values():
+        for _, name, _, _ in Formatter().parse(template):
+            if name is not None and name not in scalars:
+                raise unknown("scalar field", name, scalars, f" in the message '{template}'")
+    return Variant(
+        model=model,
+        name=model.name,
+        summary=model.summary,
+        experiment=model.experiment,
+        structure=dict(structure),
+        fields=fields,
+        facts=prepared.facts,
+        kernels=kernels,
+        layout=layout,
+        values={},
+    )
