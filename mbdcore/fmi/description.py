@@ -1,0 +1,162 @@
+"""`modelDescription.xml`, from a model's declaration."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from lxml import etree
+
+from mbdcore import __version__
+from mbdcore.fmi.source import Exposed, exposed_variables
+from mbdcore.model.layout import elements
+from mbdcore.model.variables import Input, Output, Parameter, Variable
+from mbdcore.model.variant import Variant
+from mbdcore.units import BASE_UNITS, fmi_name, parse_unit
+
+_LOG_CATEGORIES = {
+    "logEvents": "Initialization and termination",
+    "logStatusWarning": "Values that are not yet valid during initialization",
+    "logStatusError": "Errors; these are logged even when logging is off",
+}
+_STRUCTURED_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_TYPE_TAGS = {
+    2: {"real": "Real", "integer": "Integer", "boolean": "Boolean"},
+    3: {"real": "Float64", "integer": "Int32", "boolean": "Boolean"},
+}
+
+
+def model_description(
+    variant: Variant, fmi: int, token: str, capabilities: Mapping[str, object]
+) -> bytes:
+    structured = all(_STRUCTURED_NAME.fullmatch(name) for name in variant.variables)
+    root = element(
+        None,
+        "fmiModelDescription",
+        fmiVersion=f"{fmi}.0",
+        modelName=variant.name,
+        **{"guid" if fmi == 2 else "instantiationToken": token},
+        description=variant.summary,
+        generationTool=f"mbdcore {__version__}",
+        variableNamingConvention="structured" if structured else "flat",
+        numberOfEventIndicators=0 if fmi == 2 else None,
+    )
+    element(root, "CoSimulation", modelIdentifier=model_identifier(variant), **capabilities)
+    _add_units(root, (variable.unit for variable in variant.variables.values()))
+    categories = element(root, "LogCategories")
+    for name, description in _LOG_CATEGORIES.items():
+        element(categories, "Category", name=name, description=description)
+    experiment = variant.experiment
+    element(
+        root, "DefaultExperiment", startTime=0.0, stopTime=experiment.stop, stepSize=experiment.step
+    )
+    exposed = exposed_variables(variant, fmi)
+    _add_variables(element(root, "ModelVariables"), variant, fmi, exposed)
+    _add_structure(element(root, "ModelStructure"), fmi, exposed)
+    return document(root)
+
+
+def model_identifier(variant: Variant) -> str:
+    """The name of the library, which must be a C identifier."""
+    return re.sub(r"^(?=\d)|\W", "_", variant.name, flags=re.ASCII)
+
+
+def element(parent: Any, tag: str, /, **attributes: object) -> Any:
+    """An XML element with those of the attributes that are not None."""
+    texts = {name: _text(value) for name, value in attributes.items() if value is not None}
+    return etree.Element(tag, texts) if parent is None else etree.SubElement(parent, tag, texts)
+
+
+def document(root: Any) -> bytes:
+    return bytes(etree.tostring(root, xml_declaration=True, encoding="UTF-8", pretty_print=True))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_text, value))
+    return str(value).lower() if isinstance(value, bool) else _NOT_XML.sub(" ", str(value))
+
+
+def _add_units(root: Any, units: Iterable[str]) -> None:
+    by_name = {fmi_name(unit): parse_unit(unit) for unit in units if unit}
+    definitions = element(root, "UnitDefinitions")
+    for name, unit in sorted(({"s": parse_unit("s")} | by_name).items()):
+        powers = {b: int(e) for b, e in zip(BASE_UNITS, unit.exponents, strict=True) if e}
+        factor = None if math.isclose(unit.factor, 1, rel_tol=1e-15) else unit.factor
+        definition = element(definitions, "Unit", name=name)
+        if all(float(e).is_integer() for e in unit.exponents):
+            element(definition, "BaseUnit", **powers, factor=factor, offset=unit.offset or None)
+
+
+def _add_variables(parent: Any, variant: Variant, fmi: int, exposed: Sequence[Exposed]) -> None:
+    record = variant.start_record()
+    if fmi == 3:
+        element(parent, "Float64", name="time", valueReference=0, causality="independent", unit="s")
+    for entry in exposed:
+        variable = entry.variable
+        causality = "output" if variable.is_output else variable.causality
+        common = {
+            "name": entry.name,
+            "valueReference": entry.reference,
+            "description": variable.description,
+            "causality": causality,
+            "variability": variability(variable),
+            "initial": "exact" if variable.settable and causality in ("output", "local") else None,
+        }
+        start = elements(record, entry.variable_name, variable)[entry.first :][: entry.count]
+        typed = {"start": start.tolist() if variable.settable else None, **_limits(variable)}
+        tag = _TYPE_TAGS[fmi][variable.type]
+        if fmi == 2:
+            element(element(parent, "ScalarVariable", **common), tag, **typed)
+            continue
+        is_ramp = isinstance(variable, Input) and variable.continuous
+        node = element(parent, tag, **common, **typed, intermediateUpdate=is_ramp or None)
+        for size in variable.shape:
+            element(node, "Dimension", start=size)
+
+
+def variability(variable: Variable) -> str:
+    if isinstance(variable, Parameter):
+        return "tunable" if variable.tunable else "fixed"
+    if isinstance(variable, Input):
+        return "continuous" if variable.continuous else "discrete"
+    return "continuous" if variable.type == "real" else "discrete"
+
+
+def _limits(variable: Variable) -> dict[str, object]:
+    if variable.type == "boolean":
+        return {}
+    low, high = (
+        b if math.isfinite(b) else None for b in (variable.bounds.low, variable.bounds.high)
+    )
+    if variable.type == "real":
+        return {"unit": fmi_name(variable.unit) or None, "min": low, "max": high}
+    if low is not None:
+        low = math.floor(low) + 1 if variable.bounds.low_excluded else math.ceil(low)
+    return {"min": low, "max": None if high is None else math.floor(high)}
+
+
+def _add_structure(parent: Any, fmi: int, exposed: Sequence[Exposed]) -> None:
+    # In FMI 2 a variable's index equals its value reference, since the time is not listed.
+    references: dict[str, list[int]] = {}
+    for entry in exposed:
+        references.setdefault(entry.variable_name, []).append(entry.reference)
+    outputs = [entry for entry in exposed if entry.variable.is_output]
+    calculated = [entry for entry in outputs if not entry.variable.settable]
+
+    def add(tag: str, entries: Sequence[Exposed], with_dependencies: bool) -> None:
+        group = element(parent, f"{tag}s") if fmi == 2 and entries else parent
+        for entry in entries:
+            inputs = entry.variable.feedthrough if isinstance(entry.variable, Output) else ()
+            sources = sorted(reference for name in inputs for reference in references[name])
+            element(
+                group,
+                "Unknown" if fmi == 2 else tag,
+                **{"index" if fmi == 2 else "valueReference": entry.reference},
+                dependencies=sources if with_dependencies else None,
+            )
+
+    add("Output", outputs, with_dependencies=True)
+    # Without a list, an initial value depends on every parameter and input, as `initialize` may.
+    add("InitialUnknown", calculated, with_dependencies=False)

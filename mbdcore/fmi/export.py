@@ -1,0 +1,80 @@
+"""Assembling an FMU, in the cache, and packing it into an archive."""
+
+import uuid
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mbdcore import __version__
+from mbdcore.cache import cache_folder, digest, replacing, write_whole
+from mbdcore.fmi.description import model_description, model_identifier
+from mbdcore.fmi.native import exporter_digest, kernel_digest, link_library
+from mbdcore.model.variant import Variant
+from mbdcore.platforms import Platform
+
+
+class NativeFmu:
+    """An unpacked FMU in the cache. The description is there at once; libraries come on demand."""
+
+    def __init__(self, variant: Variant, fmi: int = 2) -> None:
+        self.variant = variant
+        self.fmi = fmi
+        key = content_digest(variant, fmi)
+        self.token = f"{{{uuid.UUID(key)}}}"
+        self.folder = cache_folder("fmus", key)
+        description = self.folder / "modelDescription.xml"
+        if not description.exists():
+            xml = model_description(variant, fmi, self.token, self._capabilities())
+            write_whole(description, xml)
+
+    def library_path(self, platform: Platform) -> Path:
+        name = model_identifier(self.variant) + platform.library_suffix
+        return self.folder / "binaries" / str(platform) / name
+
+    def library(self, platform: Platform) -> Path:
+        path = self.library_path(platform)
+        if not path.exists():
+            write_whole(path, link_library(self.variant, self.fmi, self.token, platform, path.name))
+        return path
+
+    def files(self, platforms: Sequence[Platform]) -> dict[str, bytes]:
+        files = {"modelDescription.xml": (self.folder / "modelDescription.xml").read_bytes()}
+        for platform in platforms:
+            library = self.library(platform)
+            files[f"binaries/{platform.folder(self.fmi)}/{library.name}"] = library.read_bytes()
+        return files
+
+    def _capabilities(self) -> dict[str, object]:
+        derivatives = "derivatives" in self.variant.kernels
+        return {
+            "canHandleVariableCommunicationStepSize": True,
+            "canInterpolateInputs": True,
+            "canNotUseMemoryManagementFunctions": True,
+            "canGetAndSetFMUstate": True,
+            "canSerializeFMUstate": True,
+            "providesDirectionalDerivative": derivatives,
+        }
+
+
+def content_digest(variant: Variant, fmi: int) -> str:
+    """Stands for everything that goes into an FMU, so it names the cache entry and is the GUID."""
+    model = variant.model
+    return digest(
+        (__version__, exporter_digest(), fmi, kernel_digest(variant)),
+        (variant.name, variant.summary, variant.experiment, model.failures, model.terminals),
+        [
+            (name, type(v).__name__, vars(v) | {"start": None})
+            for name, v in variant.variables.items()
+        ],
+        variant.start_record().tobytes(),
+    )
+
+
+def write_archive(path: Path, files: Mapping[str, bytes]) -> None:
+    """A zip file whose bytes depend on nothing but the names and contents."""
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, data in sorted(files.items()):
+            entry = zipfile.ZipInfo(name)
+            entry.create_system = 3
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)

@@ -1,0 +1,64 @@
+"""A model's shared library: its compiled kernels, linked with the generic C runtime."""
+
+import pickle
+import tempfile
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from mbdcore.cache import cache_folder, digest, write_whole
+from mbdcore.platforms import Platform
+from mbdcore.fmi.source import model_source
+from mbdcore.jit import fingerprint
+from mbdcore.model.variant import Variant
+from mbdcore.toolchain import compile_library
+
+_HERE = Path(__file__).parent
+_RUNTIME = _HERE / "runtime"
+_CORE = ("instance.c", "log.c", "snapshot.c", "variables.c")
+
+
+@cache
+def exporter_digest() -> str:
+    """Stands for the code that turns a model into an FMU."""
+    files = sorted(f for f in _HERE.rglob("*") if f.suffix in (".py", ".c", ".h", ".html"))
+    return digest(version("ziglang"), *(file.read_text("utf-8") for file in files))
+
+
+def kernel_digest(variant: Variant) -> str:
+    kernels = sorted(variant.kernels.items())
+    code = fingerprint(function for _, function in kernels)
+    return digest([role for role, _ in kernels], code, variant.layout.dtype.descr)
+
+
+def kernel_object(variant: Variant, platform: Platform) -> Path:
+    """The kernels as an object file. It serves all start values and both FMI versions."""
+    from mbdcore.fmi import lowering, objects
+
+    compilers = (Path(module.__file__ or "").read_bytes() for module in (lowering, objects))
+    folder = cache_folder("kernels", digest(kernel_digest(variant), *compilers))
+    object_file, ir_file = folder / f"{platform}.o", folder / "portable.pickle"
+    if not object_file.exists():
+        if not ir_file.exists():
+            lowered = lowering.lower(variant.kernels, variant.layout.dtype)
+            write_whole(ir_file, pickle.dumps(lowered))
+        write_whole(object_file, objects.emit_object(pickle.loads(ir_file.read_bytes()), platform))
+    return object_file
+
+
+def runtime_sources(fmi: int) -> list[Path]:
+    return [_RUNTIME / name for name in (*_CORE, f"fmi{fmi}.c")]
+
+
+def link_library(variant: Variant, fmi: int, token: str, platform: Platform, name: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder, "model.c")
+        data.write_text(model_source(variant, fmi, token), "ascii")
+        library = Path(folder, name)
+        compile_library(
+            [data, *runtime_sources(fmi), kernel_object(variant, platform)],
+            library,
+            platform,
+            ["-std=c11", "-fvisibility=hidden", "-ffp-contract=off", f"-I{_RUNTIME}"],
+        )
+        return library.read_bytes()

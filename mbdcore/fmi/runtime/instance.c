@@ -1,0 +1,144 @@
+/* The life of an instance: creation, initialization and steps. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core.h"
+
+void refuse_creation(const char *name, Callback *logger, void *environment, const char *reason) {
+    Instance stand_in = {
+        .name = (char *)(name ? name : ""), .logger = logger, .environment = environment};
+    fail(&stand_in, "%s", reason);
+}
+
+Instance *create(const char *name, const char *token, Callback *logger, void *environment,
+                 bool logging) {
+    if (!name || !*name) {
+        refuse_creation(name, logger, environment, "The instance needs a name.");
+        return NULL;
+    }
+    if (!token || strcmp(token, mbd_model.token)) {
+        refuse_creation(name, logger, environment,
+                        "The GUID or instantiation token is not this binary's: "
+                        "modelDescription.xml comes from another build.");
+        return NULL;
+    }
+    /* Everything that set, step and get will need is reserved here, in one block. */
+    size_t head = (sizeof(Instance) + 15) / 16 * 16;
+    unsigned char *block =
+        calloc(1, head + mbd_model.record_size + mbd_model.calculated_offset + strlen(name) + 1);
+    if (!block) {
+        refuse_creation(name, logger, environment, "There is not enough memory for the instance.");
+        return NULL;
+    }
+    Instance *instance = (Instance *)block;
+    instance->record = block + head;
+    instance->spare = instance->record + mbd_model.record_size;
+    instance->name = strcpy((char *)instance->spare + mbd_model.calculated_offset, name);
+    instance->logger = logger;
+    instance->environment = environment;
+    set_logging(instance, logging, 0, NULL);
+    reset(instance);
+    return instance;
+}
+
+void destroy(Instance *instance) {
+    if (!instance) return;
+    if (instance->progress.mode == INTERMEDIATE) { /* the step that is under way still needs it */
+        wrong_mode(instance, "Freeing the instance");
+        return;
+    }
+    while (instance->snapshots) {
+        void *snapshot = instance->snapshots;
+        free_snapshot(instance, &snapshot);
+    }
+    free(instance);
+}
+
+void reset(Instance *instance) {
+    const Model *model = &mbd_model;
+    memset(instance->record, 0, model->table_offset);
+    memcpy(instance->record, model->given_start, model->calculated_offset);
+    memcpy(instance->record + model->table_offset, model->tables,
+           model->record_size - model->table_offset);
+    instance->progress = (Progress){.mode = INSTANTIATED, .stop_time = INFINITY};
+}
+
+Status set_times(Instance *instance, double start, bool has_stop, double stop) {
+    if (!isfinite(start)) return fail(instance, "The start time must be finite, not %g.", start);
+    if (has_stop && !(stop >= start))
+        return fail(instance, "The stop time %.15g is before the start time %.15g.", stop, start);
+    TIME(instance) = start;
+    instance->progress.stop_time = has_stop ? stop : INFINITY;
+    instance->progress.outputs_current = false;
+    return OK;
+}
+
+static inline int64_t run(Kernel *kernel, Instance *instance, double h) {
+    return kernel ? kernel(instance->record, h) : 0;
+}
+
+static inline int64_t check_rules(Instance *instance) {
+    if (instance->progress.rules_checked) return 0;
+    int64_t failure = run(mbd_model.check, instance, 0);
+    instance->progress.rules_checked = !failure;
+    return failure;
+}
+
+static int64_t calculate(Instance *instance) {
+    if (instance->progress.outputs_current) return 0;
+    bool starting = instance->progress.mode & STARTING;
+    /* Starting from zeros makes the initial state independent of the order of sets and gets. */
+    if (starting)
+        memset(instance->record + mbd_model.calculated_offset, 0,
+               mbd_model.saved_size - mbd_model.calculated_offset);
+    int64_t failure = check_rules(instance);
+    if (!failure && starting) failure = run(mbd_model.initialize, instance, 0);
+    if (!failure) failure = run(mbd_model.outputs, instance, 0);
+    instance->progress.outputs_current = !failure;
+    return failure;
+}
+
+Status evaluate(Instance *instance) {
+    if (instance->progress.mode == BROKEN) return OK;
+    int64_t failure = calculate(instance);
+    if (!failure) return OK;
+    /* While initializing, the values still to come may make the set valid. */
+    return log_failure(instance, instance->progress.mode & STARTING ? WARNING : FAILED, failure);
+}
+
+Status finish_initialization(Instance *instance) {
+    int64_t failure = calculate(instance);
+    if (failure) return log_failure(instance, FAILED, failure);
+    instance->progress.mode = instance->event_mode_used ? EVENT : STEPPING;
+    log_message(instance, OK, "Initialized.");
+    return OK;
+}
+
+Status check_step(Instance *instance, double time, double h) {
+    if (!(h >= 0 && h < INFINITY))
+        return fail(instance, "The step size must be finite and not negative, not %g.", h);
+    /* Importers round their times, some to single precision. Only a real gap is an error. */
+    double longer = h > instance->progress.last_step ? h : instance->progress.last_step;
+    double slack = 0.25 * longer + 2e-7 * fabs(TIME(instance)) + 1e-12;
+    if (!(fabs(time - TIME(instance)) <= slack))
+        return fail(instance, "The step starts at t = %.15g, but the model is at t = %.15g.", time,
+                    TIME(instance));
+    if (time + h > instance->progress.stop_time + slack)
+        return fail(instance, "The step ends at t = %.15g, past the stop time %.15g.", time + h,
+                    instance->progress.stop_time);
+    return OK;
+}
+
+Status take_step(Instance *instance, double time, double h) {
+    if (h == 0) return OK;
+    TIME(instance) = time;
+    int64_t failure = check_rules(instance);
+    if (!failure) failure = run(mbd_model.step, instance, h);
+    if (failure) return log_failure(instance, FAILED, failure);
+    advance_inputs(instance, h);
+    TIME(instance) = time + h;
+    instance->progress.last_step = h;
+    instance->progress.outputs_current = false;
+    return OK;
+}

@@ -1,0 +1,236 @@
+/* Getting and setting variables, with their types, bounds and slopes. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core.h"
+
+static const char *const TYPE_NAMES[] = {"real", "integer", "boolean"};
+
+static inline const Variable *find(Instance *instance, uint32_t reference, Type type) {
+    if (reference >= mbd_model.variable_count) {
+        fail(instance, "There is no variable with the value reference %u.", (unsigned)reference);
+        return NULL;
+    }
+    const Variable *variable = &mbd_model.variables[reference];
+    if (variable->type == type) return variable;
+    fail(instance, "%s is of type %s, not %s.", variable->name, TYPE_NAMES[variable->type],
+         TYPE_NAMES[type]);
+    return NULL;
+}
+
+static Status wrong_count(Instance *instance, size_t given) {
+    return fail(instance, "The variables asked for do not have %u values in all.", (unsigned)given);
+}
+
+__attribute__((cold))
+static Status bad_value(Instance *instance, const Variable *variable, size_t index, double value) {
+    char element[16] = "";
+    if (variable->count > 1) snprintf(element, sizeof element, "[%u]", (unsigned)index + 1);
+    if (!isfinite(value))
+        return fail(instance, "%s%s must be finite, not %s.", variable->name, element,
+                    isnan(value) ? "NaN" : "infinite");
+    bool too_high = value > variable->high;
+    return fail(instance, "%s%s must be %s %.10g, not %.15g.", variable->name, element,
+                too_high ? "at most" : variable->low_excluded ? "above" : "at least",
+                too_high ? variable->high : variable->low, value);
+}
+
+static inline bool within_bounds(const Variable *variable, double value) {
+    return isfinite(value) && value <= variable->high &&
+           (variable->low_excluded ? value > variable->low : value >= variable->low);
+}
+
+Status get_values(Instance *instance, Type type, const uint32_t references[], size_t count,
+                  void *values, size_t value_count) {
+    REQUIRE_POINTERS(instance, (references && values) || !count);
+    Status status = OK;
+    size_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Variable *variable = find(instance, references[i], type);
+        if (!variable) return FAILED;
+        if (variable->count > value_count - next) return wrong_count(instance, value_count);
+        bool calculated = variable->role == CALCULATED && variable->offset;
+        if (calculated && !instance->progress.outputs_current && status == OK) {
+            if (instance->progress.mode == INSTANTIATED)
+                return fail(instance, "%s has no value before initialization mode is entered.",
+                            variable->name);
+            status = evaluate(instance);
+            if (status == FAILED) return status;
+        }
+        const unsigned char *field = instance->record + variable->offset;
+        for (size_t k = 0; k < variable->count; k++, next++) {
+            if (type == REAL) {
+                double value = ((const double *)field)[k];
+                if (!isfinite(value) && status == OK && instance->progress.mode != BROKEN) {
+                    if (instance->progress.mode != INITIALIZING)
+                        return bad_value(instance, variable, k, value);
+                    log_message(instance, status = WARNING, "%s is not finite.", variable->name);
+                }
+                ((double *)values)[next] = value;
+            } else if (type == INTEGER) {
+                ((int32_t *)values)[next] = (int32_t)((const int64_t *)field)[k];
+            } else if (host_boolean_size == 1) {
+                ((uint8_t *)values)[next] = field[k];
+            } else {
+                ((int32_t *)values)[next] = field[k];
+            }
+        }
+    }
+    return next == value_count ? status : wrong_count(instance, value_count);
+}
+
+static inline void set_continuous(Instance *instance, const Variable *input, size_t k,
+                                  double value) {
+    double *current = REAL_AT(instance, input->offset) + k;
+    double *slope = REAL_AT(instance, input->slope_offset) + k;
+    unsigned char *has_slope = instance->record + input->has_slope_offset + k;
+    if (instance->progress.mode == INTERMEDIATE) { /* the value is the one at the step's end */
+        *slope = (value - *current) / instance->intermediate_step;
+        *has_slope = NEW_SLOPE;
+        return;
+    }
+    *current = value;
+    if (*has_slope == OLD_SLOPE) {
+        *slope = 0;
+        *has_slope = NO_SLOPE;
+    }
+}
+
+static inline const char *why_not_settable(const Variable *variable, uint32_t mode) {
+    if (variable->role == CONTINUOUS_INPUT) return NULL;
+    if (variable->role == CALCULATED) return "is calculated by the model and cannot be set";
+    if (mode == INTERMEDIATE) return "cannot be set within a step";
+    if (variable->role == FIXED && !(mode & STARTING)) return "cannot be set after initialization";
+    return NULL;
+}
+
+Status set_values(Instance *instance, Type type, const uint32_t references[], size_t count,
+                  const void *values, size_t value_count) {
+    REQUIRE_POINTERS(instance, (references && values) || !count);
+    size_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Variable *variable = find(instance, references[i], type);
+        if (!variable) return FAILED;
+        if (variable->count > value_count - next) return wrong_count(instance, value_count);
+        const char *obstacle = why_not_settable(variable, instance->progress.mode);
+        if (obstacle) return fail(instance, "%s %s.", variable->name, obstacle);
+        unsigned char *field = instance->record + variable->offset;
+        for (size_t k = 0; k < variable->count; k++, next++) {
+            if (type == BOOLEAN) {
+                field[k] = host_boolean_size == 1 ? ((const uint8_t *)values)[next] != 0
+                                                  : ((const int32_t *)values)[next] != 0;
+                continue;
+            }
+            double value =
+                type == REAL ? ((const double *)values)[next] : ((const int32_t *)values)[next];
+            if (!within_bounds(variable, value)) return bad_value(instance, variable, k, value);
+            if (type == INTEGER)
+                ((int64_t *)field)[k] = (int64_t)value;
+            else if (variable->role == CONTINUOUS_INPUT)
+                set_continuous(instance, variable, k, value);
+            else
+                ((double *)field)[k] = value;
+        }
+        instance->progress.outputs_current = false;
+        if (variable->role == FIXED || variable->role == TUNABLE)
+            instance->progress.rules_checked = false;
+    }
+    return next == value_count ? OK : wrong_count(instance, value_count);
+}
+
+Status no_such_values(Instance *instance, const char *function, size_t count) {
+    if (!instance) return FAILED;
+    return count ? fail(instance, "%s: this FMU has no variable of that type.", function) : OK;
+}
+
+static const Variable *find_continuous_input(Instance *instance, uint32_t reference) {
+    const Variable *variable = find(instance, reference, REAL);
+    if (!variable || variable->role == CONTINUOUS_INPUT) return variable;
+    fail(instance, "%s is not a continuous input.", variable->name);
+    return NULL;
+}
+
+Status set_slope(Instance *instance, uint32_t reference, int order, double slope) {
+    const Variable *input = find_continuous_input(instance, reference);
+    if (!input) return FAILED;
+    if (order < 1) return fail(instance, "%s has no derivative of order %d.", input->name, order);
+    if (!isfinite(slope))
+        return fail(instance, "The derivative of %s must be finite, not %g.", input->name, slope);
+    if (order > 1) return OK; /* inputs are ramps; the standard lets an FMU use fewer orders */
+    *REAL_AT(instance, input->slope_offset) = slope;
+    instance->record[input->has_slope_offset] = NEW_SLOPE;
+    instance->progress.outputs_current = false;
+    return OK;
+}
+
+void clear_slopes(Instance *instance) {
+    for (size_t i = 0; i < mbd_model.continuous_input_count; i++) {
+        const Variable *input = &mbd_model.variables[mbd_model.continuous_inputs[i]];
+        memset(instance->record + input->slope_offset, 0, input->count * sizeof(double));
+        memset(instance->record + input->has_slope_offset, NO_SLOPE, input->count);
+    }
+}
+
+void advance_inputs(Instance *instance, double h) {
+    for (size_t i = 0; i < mbd_model.continuous_input_count; i++) {
+        const Variable *input = &mbd_model.variables[mbd_model.continuous_inputs[i]];
+        unsigned char *has_slope = instance->record + input->has_slope_offset;
+        for (size_t k = 0; k < input->count; k++) {
+            if (!has_slope[k]) continue;
+            double *value = REAL_AT(instance, input->offset) + k;
+            double end = *value + REAL_AT(instance, input->slope_offset)[k] * h;
+            *value = end < input->low ? input->low : end > input->high ? input->high : end;
+            has_slope[k] = OLD_SLOPE;
+        }
+    }
+}
+
+static Status seed_slopes(Instance *instance, const uint32_t knowns[], size_t count,
+                          const double seed[], size_t seed_count) {
+    clear_slopes(instance);
+    size_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Variable *input = find_continuous_input(instance, knowns[i]);
+        if (!input) return FAILED;
+        if (input->count > seed_count - next) return wrong_count(instance, seed_count);
+        for (size_t k = 0; k < input->count; k++)
+            REAL_AT(instance, input->slope_offset)[k] += seed[next++];
+    }
+    return next == seed_count ? OK : wrong_count(instance, seed_count);
+}
+
+static Status read_slopes(Instance *instance, const uint32_t unknowns[], size_t count,
+                          double result[], size_t result_count) {
+    size_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Variable *output = find(instance, unknowns[i], REAL);
+        if (!output) return FAILED;
+        if (!output->is_output) return fail(instance, "%s is not an output.", output->name);
+        if (output->count > result_count - next) return wrong_count(instance, result_count);
+        for (size_t k = 0; k < output->count; k++)
+            result[next++] = output->slope_offset ? REAL_AT(instance, output->slope_offset)[k] : 0;
+    }
+    return next == result_count ? OK : wrong_count(instance, result_count);
+}
+
+/* The model maps input slopes to output slopes, so the seed takes the place of the slopes. */
+Status directional_derivative(Instance *instance, const uint32_t unknowns[], size_t unknown_count,
+                              const uint32_t knowns[], size_t known_count, const double seed[],
+                              size_t seed_count, double result[], size_t result_count) {
+    if (!mbd_model.derivatives) return unsupported(instance, "A directional derivative");
+    if (mbd_model.initialize && instance->progress.mode == INITIALIZING)
+        return unsupported(instance, "A directional derivative of the initial state");
+    REQUIRE_POINTERS(instance, ((unknowns && result) || !unknown_count) &&
+                                   ((knowns && seed) || !known_count));
+    Status status = evaluate(instance);
+    if (status == FAILED) return status;
+    memcpy(instance->spare, instance->record, mbd_model.calculated_offset);
+    Status seeded = seed_slopes(instance, knowns, known_count, seed, seed_count);
+    int64_t failure = seeded == OK ? mbd_model.derivatives(instance->record, 0) : 0;
+    memcpy(instance->record, instance->spare, mbd_model.calculated_offset);
+    if (failure) return log_failure(instance, FAILED, failure);
+    if (seeded != OK || read_slopes(instance, unknowns, unknown_count, result, result_count) != OK)
+        return FAILED;
+    return status;
+}

@@ -1,0 +1,129 @@
+"""The one generated C file: a model's variable table, messages and start values, as data."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from string import Formatter
+
+import numpy as np
+
+from mbdcore.model.variables import Input, Output, Parameter, Variable
+from mbdcore.model.variant import Variant
+from mbdcore.values import element_names
+
+ROLES = ("check", "initialize", "step", "outputs", "derivatives")
+
+
+@dataclass(frozen=True)
+class Exposed:
+    """What one value reference stands for: a variable in FMI 3, one element of it in FMI 2."""
+
+    reference: int
+    name: str
+    variable_name: str
+    variable: Variable
+    first: int
+    count: int
+
+
+def exposed_variables(variant: Variant, fmi: int) -> list[Exposed]:
+    """Reference 0 is kept for the time."""
+    exposed: list[Exposed] = []
+    for name, variable in variant.variables.items():
+        names = element_names(name, variable.shape) if fmi == 2 else [name]
+        count = 1 if fmi == 2 else variable.value.size
+        for first, element in enumerate(names):
+            exposed.append(Exposed(len(exposed) + 1, element, name, variable, first, count))
+    return exposed
+
+
+def model_source(variant: Variant, fmi: int, token: str) -> str:
+    layout = variant.layout
+    record = variant.start_record().tobytes()
+    exposed = exposed_variables(variant, fmi)
+    ramps = [e.reference for e in exposed if _role(e.variable) == "CONTINUOUS_INPUT"]
+    failures = [_pieces(variant, text) for text in variant.model.failures.values()]
+    kernels = [role for role in ROLES if role in variant.kernels]
+    time = '{"time", 0, 1, 0, 0, REAL, CALCULATED, 0, 0, -INFINITY, INFINITY}'
+    return f"""#include <math.h>
+#include "model.h"
+Kernel {", ".join(f"mbd_{role}" for role in kernels)};
+static const uint64_t given_start[] = {_words(record[: layout.calculated_offset])};
+static const uint64_t tables[] = {_words(record[layout.table_offset :])};
+static const Variable variables[] = {_braces([time, *(_entry(variant, e) for e in exposed)])};
+static const uint32_t continuous_inputs[] = {_braces([*ramps, 0])};
+static const Piece *const failures[] = {_braces(f"(const Piece[]){f}" for f in failures)};
+const Model mbd_model = {{
+    {_string(token)},
+    {len(record)}, {layout.calculated_offset}, {layout.saved_size}, {layout.table_offset},
+    given_start, tables,
+    variables, {len(exposed) + 1},
+    continuous_inputs, {len(ramps)},
+    failures, {len(failures)},
+    {", ".join(f"mbd_{role}" if role in kernels else "NULL" for role in ROLES)},
+}};
+"""
+
+
+def _entry(variant: Variant, exposed: Exposed) -> str:
+    variable, role = exposed.variable, _role(exposed.variable)
+
+    def offset(suffix: str, element_size: int) -> int:
+        start = variant.layout.offset(exposed.variable_name, variable, suffix)
+        return start + exposed.first * element_size
+
+    is_ramp = role == "CONTINUOUS_INPUT"
+    has_derivative = isinstance(variable, Output) and variable.differentiable
+    return _braces(
+        [
+            _string(exposed.name),
+            offset("", variable.value.itemsize),
+            exposed.count,
+            offset("_slope", 8) if is_ramp or has_derivative else 0,
+            offset("_has_slope", 1) if is_ramp else 0,
+            variable.type.upper(),
+            role,
+            int(variable.is_output),
+            int(variable.bounds.low_excluded),
+            _real(variable.bounds.low),
+            _real(variable.bounds.high),
+        ],
+        separator=", ",
+    )
+
+
+def _role(variable: Variable) -> str:
+    if isinstance(variable, Input):
+        return "CONTINUOUS_INPUT" if variable.continuous else "DISCRETE_INPUT"
+    if isinstance(variable, Parameter) and variable.tunable:
+        return "TUNABLE"
+    return "FIXED" if variable.settable else "CALCULATED"
+
+
+def _pieces(variant: Variant, template: str) -> str:
+    def pieces() -> Iterator[str]:
+        for text, name, _, _ in Formatter().parse(template):
+            dtype, offset = (variant.layout.dtype.fields or {})[name or "time"][:2]
+            kind = {"f": "REAL", "i": "INTEGER", "b": "BOOLEAN"}[dtype.kind]
+            yield f"{{{_string(text)}, {offset if name else -1}, {kind}}}"
+        yield "{NULL, 0, 0}"
+
+    return _braces(pieces())
+
+
+def _braces(items: Iterable[object], separator: str = ",\n") -> str:
+    return "{" + separator.join(map(str, items)) + "}"
+
+
+def _words(data: bytes) -> str:
+    return _braces([f"{word:#x}u" for word in np.frombuffer(data, "<u8").tolist()] + ["0"])
+
+
+def _real(value: float) -> str:
+    return float(value).hex() if math.isfinite(value) else f"{'-' if value < 0 else ''}INFINITY"
+
+
+def _string(text: str) -> str:
+    """A C literal in which every byte that could mean something is escaped."""
+    plain = (chr(b) if chr(b).isalnum() and b < 128 else f"\\{b:03o}" for b in text.encode())
+    return f'"{"".join(plain)}"'
