@@ -1,0 +1,1 @@
+"""A beam that slides through a support: a telescopic boom."""

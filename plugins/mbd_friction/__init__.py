@@ -1,0 +1,1 @@
+"""Rotational friction: the bare law, and a joint that integrates it."""
