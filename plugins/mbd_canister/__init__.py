@@ -1,0 +1,1 @@
+"""A canister that hangs from a sling, falls, and strikes the ground."""
