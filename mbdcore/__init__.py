@@ -1,3 +1,43 @@
-"""Multibody subsystems as Python-free FMUs, and a co-simulation master to couple them."""
+"""Multibody subsystems as Python-free FMUs, and a co-simulation master to couple them.
+
+Each `mbd` command is one function here. They are imported on first use, so that importing the
+package, and `mbd --help`, stay quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mbdcore.errors import MbdError
+
+if TYPE_CHECKING:
+    from mbdcore.studies.building import build
+    from mbdcore.studies.describing import info, list_models
+    from mbdcore.studies.examples import copy_example, list_examples
+    from mbdcore.studies.running import Result, run
 
 __version__ = "0.1.0"
+__all__ = [
+    "MbdError",
+    "Result",
+    "build",
+    "copy_example",
+    "info",
+    "list_examples",
+    "list_models",
+    "run",
+]
+_MODULES = {
+    "Result": "running",
+    "build": "building",
+    "copy_example": "examples",
+    "info": "describing",
+    "list_examples": "examples",
+    "list_models": "describing",
+    "run": "running",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'mbdcore' has no attribute '{name}'")
+    return getattr(import_module(f"mbdcore.studies.{_MODULES[name]}"), name)

@@ -117,7 +117,9 @@ def fingerprint(roots: Iterable[Callable[..., Any]]) -> str:
     return digest(*parts)
 
 
-def cache_compilation(roots: Iterable[Callable[..., Any]], purpose: str) -> None:
+def cache_compilation(
+    roots: Iterable[Callable[..., Any]], purpose: str, only_roots: bool = False
+) -> None:
     """Keep the compiled form of `roots` and their callees on disk.
 
     Numba's own cache watches only the file that defines a function. Here the folder is named by
@@ -127,7 +129,7 @@ def cache_compilation(roots: Iterable[Callable[..., Any]], purpose: str) -> None
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_folder("numba", f"{purpose}-{fingerprint(roots)}"))
     try:
-        for function in filter(is_jitted, reachable(roots)):
+        for function in filter(is_jitted, roots if only_roots else reachable(roots)):
             source = python_function(function)
             if source.__closure__ is None and _exists(source.__code__.co_filename):
                 cast(Any, function).enable_caching()
@@ -138,3 +140,9 @@ def cache_compilation(roots: Iterable[Callable[..., Any]], purpose: str) -> None
 @cache
 def _exists(filename: str) -> bool:
     return Path(filename).is_file()
+
+
+def loop_kernel(function: Function) -> Function:
+    """A kernel of the master's loop. It is inlined, so that its many arrays cost nothing to pass."""
+    options = {"error_model": "numpy", "nogil": True, "forceinline": True, "_nrt": False}
+    return cast(Function, numba.njit(**options)(function))

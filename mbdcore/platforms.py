@@ -1,5 +1,6 @@
 """The platforms that an FMU can be built for."""
 
+import os
 import platform as host
 import sys
 from collections.abc import Sequence
@@ -51,6 +52,10 @@ def this_platform() -> Platform:
     if name not in PLATFORMS:
         raise MbdError(f"This machine's platform, {name}, is not supported.")
     return PLATFORMS[name]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def choose_platforms(names: Sequence[str], fmi: int) -> list[Platform]:

@@ -17,24 +17,26 @@ _QUANTITY = re.compile(
 TRUTH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def parse_real(name: str, given: object, unit: str | Unit = "") -> float:
-    """A finite number in `unit`, from a number in that unit or from text that may name another."""
+def split_quantity(name: str, given: object) -> tuple[float, str]:
+    """A finite number, and the unit that was typed after it, if any."""
     if isinstance(given, numbers.Real) and not isinstance(given, bool):
-        value = float(given)
-    elif isinstance(given, str) and (match := _QUANTITY.fullmatch(given.replace("−", "-"))):
-        value = _convert(name, given, float(match[1].replace("_", "")), match[2].strip(), unit)
+        value, typed = float(given), ""
+    elif isinstance(given, str) and (match := _QUANTITY.fullmatch(given.replace("−", "-").strip())):
+        value, typed = float(match[1].replace("_", "")), match[2].strip()
     else:
         raise MbdError(f"{name} must be a number, not {given!r}.")
     if not math.isfinite(value):
         raise MbdError(f"{name} must be finite, not {given}.")
-    return value
+    return value, typed
 
 
-def _convert(name: str, given: str, value: float, typed: str, unit: str | Unit) -> float:
+def parse_real(name: str, given: object, unit: str | Unit = "") -> float:
+    """A finite number in `unit`, from a number in that unit or from text that may name another."""
+    value, typed = split_quantity(name, given)
     wanted = unit if isinstance(unit, str) else unit.name
     if not typed or fmi_name(typed) == fmi_name(wanted):
         return value
-    if typed[0] == "," or typed[0].isdigit() and typed[:2] != "1/":
+    if typed[0] in ",.'" or (typed[0].isdigit() and typed[:2] != "1/"):
         raise MbdError(f"{name} = '{given}': write the number with a decimal point and no groups.")
     if not wanted and typed != "%":
         raise MbdError(f"{name} = '{given}': {name} has no unit, so give a plain number.")

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from lxml import etree
-
 from mbdcore import __version__
+from mbdcore.archives import document, element
 from mbdcore.fmi.source import Exposed, exposed_variables
 from mbdcore.model.layout import elements
 from mbdcore.model.variables import Input, Output, Parameter, Variable
@@ -20,7 +19,6 @@ _LOG_CATEGORIES = {
     "logStatusError": "Errors; these are logged even when logging is off",
 }
 _STRUCTURED_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _TYPE_TAGS = {
     2: {"real": "Real", "integer": "Integer", "boolean": "Boolean"},
     3: {"real": "Float64", "integer": "Int32", "boolean": "Boolean"},
@@ -38,7 +36,7 @@ def model_description(
         modelName=variant.name,
         **{"guid" if fmi == 2 else "instantiationToken": token},
         description=variant.summary,
-        generationTool=f"mbdcore {__version__}",
+        generationTool=f"mbdcore {__version__} ({variant.model.name})",
         variableNamingConvention="structured" if structured else "flat",
         numberOfEventIndicators=0 if fmi == 2 else None,
     )
@@ -60,22 +58,6 @@ def model_description(
 def model_identifier(variant: Variant) -> str:
     """The name of the library, which must be a C identifier."""
     return re.sub(r"^(?=\d)|\W", "_", variant.name, flags=re.ASCII)
-
-
-def element(parent: Any, tag: str, /, **attributes: object) -> Any:
-    """An XML element with those of the attributes that are not None."""
-    texts = {name: _text(value) for name, value in attributes.items() if value is not None}
-    return etree.Element(tag, texts) if parent is None else etree.SubElement(parent, tag, texts)
-
-
-def document(root: Any) -> bytes:
-    return bytes(etree.tostring(root, xml_declaration=True, encoding="UTF-8", pretty_print=True))
-
-
-def _text(value: object) -> str:
-    if isinstance(value, list):
-        return " ".join(map(_text, value))
-    return str(value).lower() if isinstance(value, bool) else _NOT_XML.sub(" ", str(value))
 
 
 def _add_units(root: Any, units: Iterable[str]) -> None:

@@ -1,13 +1,13 @@
 """Assembling an FMU, in the cache, and packing it into an archive."""
 
 import uuid
-import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from mbdcore import __version__
-from mbdcore.cache import cache_folder, digest, replacing, write_whole
+from mbdcore.cache import cache_folder, digest, write_whole
 from mbdcore.fmi.description import model_description, model_identifier
+from mbdcore.fmi.documentation import documentation_files
 from mbdcore.fmi.native import exporter_digest, kernel_digest, link_library
 from mbdcore.model.variant import Variant
 from mbdcore.platforms import Platform
@@ -38,7 +38,8 @@ class NativeFmu:
         return path
 
     def files(self, platforms: Sequence[Platform]) -> dict[str, bytes]:
-        files = {"modelDescription.xml": (self.folder / "modelDescription.xml").read_bytes()}
+        files = documentation_files(self.variant, "native")
+        files["modelDescription.xml"] = (self.folder / "modelDescription.xml").read_bytes()
         for platform in platforms:
             library = self.library(platform)
             files[f"binaries/{platform.folder(self.fmi)}/{library.name}"] = library.read_bytes()
@@ -68,13 +69,3 @@ def content_digest(variant: Variant, fmi: int) -> str:
         ],
         variant.start_record().tobytes(),
     )
-
-
-def write_archive(path: Path, files: Mapping[str, bytes]) -> None:
-    """A zip file whose bytes depend on nothing but the names and contents."""
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, data in sorted(files.items()):
-            entry = zipfile.ZipInfo(name)
-            entry.create_system = 3
-            entry.external_attr = 0o100644 << 16
-            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)

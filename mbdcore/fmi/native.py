@@ -1,21 +1,25 @@
 """A model's shared library: its compiled kernels, linked with the generic C runtime."""
 
+import logging
 import pickle
 import tempfile
+import threading
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 from mbdcore.cache import cache_folder, digest, write_whole
-from mbdcore.platforms import Platform
 from mbdcore.fmi.source import model_source
 from mbdcore.jit import fingerprint
 from mbdcore.model.variant import Variant
+from mbdcore.platforms import Platform
 from mbdcore.toolchain import compile_library
 
 _HERE = Path(__file__).parent
 _RUNTIME = _HERE / "runtime"
 _CORE = ("instance.c", "log.c", "snapshot.c", "variables.c")
+_locks: dict[Path, threading.Lock] = {}
+_logger = logging.getLogger(__name__)
 
 
 @cache
@@ -38,11 +42,14 @@ def kernel_object(variant: Variant, platform: Platform) -> Path:
     compilers = (Path(module.__file__ or "").read_bytes() for module in (lowering, objects))
     folder = cache_folder("kernels", digest(kernel_digest(variant), *compilers))
     object_file, ir_file = folder / f"{platform}.o", folder / "portable.pickle"
-    if not object_file.exists():
-        if not ir_file.exists():
-            lowered = lowering.lower(variant.kernels, variant.layout.dtype)
-            write_whole(ir_file, pickle.dumps(lowered))
-        write_whole(object_file, objects.emit_object(pickle.loads(ir_file.read_bytes()), platform))
+    with _locks.setdefault(folder, threading.Lock()):  # recipes of one model compile it once
+        if not object_file.exists():
+            if not ir_file.exists():
+                _logger.info("Compiling %s, once", variant.model.name)
+                lowered = lowering.lower(variant.kernels, variant.layout.dtype)
+                write_whole(ir_file, pickle.dumps(lowered))
+            lowered = pickle.loads(ir_file.read_bytes())
+            write_whole(object_file, objects.emit_object(lowered, platform))
     return object_file
 
 

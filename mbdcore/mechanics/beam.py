@@ -7,7 +7,7 @@ by the beam's own mass, and moments by that mass and the length.
 import numpy as np
 
 from mbdcore.jit import Record, kernel
-from mbdcore.mechanics.records import record
+from mbdcore.records import record
 
 TIP_FORCE, TIP_MOMENT, BODY_LOAD, AXIAL_FORCE = range(4)
 """Each load does work on one measure of the motion. BODY_LOAD acts on the tip mass too."""

@@ -31,8 +31,8 @@ from mbdcore.mechanics.linear import (
     multiply_band,
     to_band,
 )
-from mbdcore.mechanics.records import record
 from mbdcore.mechanics.vectors import load, solve
+from mbdcore.records import record
 
 
 def full_records(

@@ -17,8 +17,8 @@ from mbdcore.mechanics.beam import AXIAL_FORCE, BODY_LOAD, TIP_FORCE, TIP_MOMENT
 from mbdcore.mechanics.beam_basis import Modes, axial_modes
 from mbdcore.mechanics.beam_elements import Weights, bending_loads, hermite, integrate_outboard
 from mbdcore.mechanics.linear import diagonalize
-from mbdcore.mechanics.records import record
 from mbdcore.mechanics.vectors import Vector, solve
+from mbdcore.records import record
 
 
 def reduced_records(

@@ -11,7 +11,6 @@ import numpy as np
 from mbdcore.jit import Floats, Record, kernel
 from mbdcore.mechanics.contact_law import CONTACT_LAW, CONTACT_MEMORY
 from mbdcore.mechanics.contact_solver import activate, contact_problem
-from mbdcore.mechanics.records import record
 from mbdcore.mechanics.vectors import (
     ZERO,
     Vector,
@@ -26,6 +25,7 @@ from mbdcore.mechanics.vectors import (
     store,
     sub,
 )
+from mbdcore.records import record
 
 NOSE, TAIL = 0, 1
 RIM_POINTS = 4

@@ -18,8 +18,8 @@ from mbdcore.mechanics.canister_steps import (
 from mbdcore.mechanics.contact_solver import row_speed
 from mbdcore.mechanics.cylinder import face_contact, lean_of
 from mbdcore.mechanics.impact import resolve_impact
-from mbdcore.mechanics.records import record
 from mbdcore.mechanics.vectors import ZERO, add_scaled, load, store
+from mbdcore.records import record
 
 TIME, END, X, Y, Z, SPEED, IMPULSE, DURATION, PEAK_FORCE, PEAK_ACCELERATION, ENERGY = range(11)
 IMPACT_COLUMNS = 11

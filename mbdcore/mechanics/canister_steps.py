@@ -32,7 +32,6 @@ from mbdcore.mechanics.contact_solver import (
 from mbdcore.mechanics.cylinder import FLAT, face_contact, lean_of, time_to_close
 from mbdcore.mechanics.vectors import (
     ZERO,
-    Vector,
     add,
     add_scaled,
     cross,

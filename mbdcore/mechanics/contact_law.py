@@ -8,7 +8,7 @@ which starts and ends at zero force and whose restitution depends on neither mas
 import math
 
 from mbdcore.jit import Floats, Record, kernel
-from mbdcore.mechanics.records import record
+from mbdcore.records import record
 
 CURVE_POINTS = 12
 LEAST_RESTITUTION = 0.01

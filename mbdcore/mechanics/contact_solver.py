@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from mbdcore.jit import Floats, Record, kernel
-from mbdcore.mechanics.records import record
 from mbdcore.mechanics.vectors import (
     ZERO,
     Vector,
@@ -24,6 +23,7 @@ from mbdcore.mechanics.vectors import (
     store,
     sub,
 )
+from mbdcore.records import record
 
 CONTACT = record(
     # A rigid contact gets the least impulse that keeps its normal speed at or above `target`.

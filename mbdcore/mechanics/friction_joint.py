@@ -13,8 +13,8 @@ import numpy as np
 
 from mbdcore.jit import Record, kernel
 from mbdcore.mechanics.friction import FrictionLaw, balance_friction
-from mbdcore.mechanics.records import record
 from mbdcore.mechanics.signals import Ramp, at
+from mbdcore.records import record
 
 JOINT_STATE = record(
     "angle speed case_speed friction_loss damper_loss work next_step top_slip "

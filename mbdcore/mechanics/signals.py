@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mbdcore.jit import Record, kernel
-from mbdcore.mechanics.records import record
+from mbdcore.records import record
 
 
 class Ramp(NamedTuple):

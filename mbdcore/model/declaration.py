@@ -46,7 +46,7 @@ class Model:
         self,
         name: str,
         description: str = "",
-        experiment: Experiment = Experiment(),  # noqa: B008 (frozen)
+        experiment: Experiment = Experiment(),
         /,
         **fields: Field | Structural,
     ) -> None:
@@ -65,8 +65,15 @@ class Model:
 
     @property
     def summary(self) -> str:
-        """The description's first paragraph. The others give the method and its limits."""
-        return " ".join(self.description.strip().partition("\n\n")[0].split())
+        return self._paragraphs()[0]
+
+    @property
+    def method(self) -> list[str]:
+        """The description's paragraphs after the first, which give the method and its limits."""
+        return self._paragraphs()[1:]
+
+    def _paragraphs(self) -> list[str]:
+        return [" ".join(part.split()) for part in self.description.strip().split("\n\n")]
 
     def failure(self, message: str) -> int:
         """A status for kernels to return. `{name}` in the message shows that field's value."""

@@ -171,6 +171,8 @@ class Structural(_Bounded):
     description: str
     _: KW_ONLY
     choices: Sequence[str] = ()
+    is_document: bool = False
+    """The value is a whole text, too long for a table."""
 
     def parse(self, name: str, given: object) -> float | int | str:
         if isinstance(self.default, str):

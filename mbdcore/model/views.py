@@ -31,6 +31,7 @@ class PlotView:
     """Outputs that belong in one plot, over time."""
 
     title: str
+    quantity: str
     variables: Sequence[str]
 
 

@@ -22,9 +22,10 @@ def views(run: Recording) -> list[View]:
         _impact_table(run),
         PlotView(
             "Force history, sampled and held from the internal steps",
+            "force",
             ["contact_force", "peak_force"],
         ),
-        PlotView("Energy ledger", list(LEDGER_OUTPUTS)),
+        PlotView("Energy ledger", "energy", list(LEDGER_OUTPUTS)),
     ]
     if {"position", "axis", "roll_angle"} <= set(run.history):
         shown.append(_animation(run))

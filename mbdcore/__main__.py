@@ -1,0 +1,3 @@
+from mbdcore.cli import main
+
+main()

@@ -1,0 +1,164 @@
+"""The commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import mbdcore
+from mbdcore.cli import options as o
+
+app = Typer(
+    help="Multibody subsystems as Python-free FMUs, and a master to couple them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_MOST_FINAL_VALUES = 120
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mbdcore {mbdcore.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command("list")
+def list_models() -> None:
+    """List the installed models."""
+    from mbdcore.cli import display
+
+    models = mbdcore.list_models()
+    display.table((name, summary) for name, summary in models.items() if isinstance(summary, str))
+    for problem in models.values():
+        if not isinstance(problem, str):
+            display.err.print(f"Warning: {problem}")
+
+
+@app.command()
+def example(name: Annotated[str | None, Argument(help="The example to copy here.")] = None) -> None:
+    """List the examples, or copy one into the current folder."""
+    from mbdcore.cli import display
+
+    if name is None:
+        display.table(mbdcore.list_examples().items())
+        return
+    for path in mbdcore.copy_example(name):
+        display.out.print(f"Wrote {path}")
+
+
+@app.command()
+def info(target: o.Target, values: o.Set = None) -> None:
+    """Show a target's variables, method and limits."""
+    from mbdcore.cli import display
+
+    with display.working():
+        found = mbdcore.info(target, o.assignments(values))
+    display.out.print(found.name, style="bold")
+    display.out.print(f"{found.description}\n")
+    display.table(found.facts.items())
+    for title, (header, *rows) in found.tables.items():
+        display.out.print(f"\n{title}", style="bold")
+        display.table(rows, header)
+
+
+@app.command()
+def build(
+    target: Annotated[str, Argument(metavar="MODEL|RECIPE|FOLDER", help="What to build.")],
+    values: o.Set = None,
+    fmi: Annotated[int, Option(metavar="2|3", help="FMI version.")] = 2,
+    platform: Annotated[
+        list[str] | None, Option(metavar="P", help="Such as x86_64-windows, or all.")
+    ] = None,
+    runtime: Annotated[
+        str, Option(metavar="native|python", help="What runs the kernel.")
+    ] = "native",
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="An .fmu file or a folder.")
+    ] = None,
+) -> None:
+    """Build FMUs. Values that are set become their start values."""
+    from mbdcore.cli import display
+
+    with display.working("Building") as progress:
+        paths = mbdcore.build(
+            target,
+            o.assignments(values),
+            fmi=fmi,
+            platform=platform or (),
+            runtime=runtime,
+            output=output,
+            progress=progress,
+        )
+    for path in paths:
+        display.out.print(f"Wrote {path}")
+
+
+@app.command()
+def run(
+    target: o.Target,
+    values: o.Set = None,
+    input_file: o.InputFile = None,
+    start: o.Start = None,
+    stop: o.Stop = None,
+    step: o.Step = None,
+    output_interval: Annotated[str | None, Option(metavar="DT", help="Time between rows.")] = None,
+    algorithm: o.Algorithm = None,
+    extrapolation: Annotated[bool | None, Option(help="Give inputs slopes where accepted.")] = None,
+    step_control: Annotated[
+        bool | None, Option(help="Let iterative or ecco vary the step.")
+    ] = None,
+    tolerance: Annotated[float | None, Option(help="Of that step control.")] = None,
+    record: o.Record = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="Results, as .csv, .parquet or .mf4.")
+    ] = None,
+    report: o.Report = None,
+    summary: Annotated[
+        Path | None, Option(metavar="OUT.json", help="Write the run's figures.")
+    ] = None,
+) -> None:
+    """Simulate a target."""
+    from mbdcore.cli import display
+
+    with display.working("Running") as progress:
+        result = mbdcore.run(
+            target,
+            o.assignments(values),
+            input=input_file,
+            start=start,
+            stop=stop,
+            step=step,
+            output_interval=output_interval,
+            algorithm=algorithm,
+            extrapolation=extrapolation,
+            step_control=step_control,
+            tolerance=tolerance,
+            record=record,
+            output=output,
+            report=report,
+            summary=summary,
+            keep_rows=False,
+            progress=progress,
+        )
+    if not (output or report):
+        final = list(result.final.items())
+        display.table(
+            (name, value, result.units[name]) for name, value in final[:_MOST_FINAL_VALUES]
+        )
+        if final[_MOST_FINAL_VALUES:]:
+            display.out.print(f"... and {len(final) - _MOST_FINAL_VALUES} more. Use -o to get all.")
+    display.run_summary(result.summary)
+    for path in filter(None, (output, report, summary)):
+        display.out.print(f"Wrote {path}")

@@ -1,0 +1,90 @@
+"""Printing. Users' text is never read as markup."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+from typer import Exit
+
+if TYPE_CHECKING:
+    from mbdcore.cosim.summary import Summary
+
+# In a pipe, lines stay whole for the program that reads them.
+out = Console(
+    markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400
+)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        err.print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def working(label: str = "") -> Iterator[Callable[[float], None]]:
+    """Show the library's messages and, on a terminal, a progress bar. Ctrl-C exits with 130."""
+    logger, handler = logging.getLogger("mbdcore"), _Handler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    columns = (
+        TextColumn(label, markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    hidden = not (label and err.is_terminal)
+    try:
+        with Progress(
+            *columns, console=err, transient=True, disable=hidden, redirect_stdout=False
+        ) as bar:
+            task = bar.add_task(label, total=None)
+            yield lambda fraction: bar.update(task, completed=fraction, total=1.0)
+    except KeyboardInterrupt as interruption:
+        err.print(str(interruption) or "Interrupted.")
+        raise Exit(130) from None
+    finally:
+        logger.removeHandler(handler)
+
+
+def cell(value: object) -> str:
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+    grid = Table(box=None, show_header=bool(header), pad_edge=False)
+    rows = list(rows)
+    for i in range(len(header or (rows and rows[0]))):
+        grid.add_column(Text(header[i] if header else ""), overflow="fold", no_wrap=i == 0)
+    for row in rows:
+        grid.add_row(*(Text(cell(value)) for value in row))
+    if out.is_terminal:
+        out.print(grid)
+        return
+    with out.capture() as captured:
+        out.print(grid)
+    out.print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def run_summary(summary: "Summary") -> None:
+    if summary.message:
+        out.print(summary.message)
+    out.print(
+        f"{summary.steps} steps to t = {summary.end_time:.10g} s in {summary.wall_time:.3g} s, "
+        f"{summary.real_time_factor:.4g} times real time."
+    )
+    if worst := max(summary.coupling_errors, key=lambda error: error.relative, default=None):
+        out.print(
+            f"Largest coupling error: {worst.relative:.2%} of the range of {worst.connection}."
+        )
+    for bond in summary.bonds:
+        out.print(
+            f"Spurious energy in {bond.bond}: {bond.spurious:.3g} of {bond.exchanged:.3g} {bond.unit}".rstrip()
+            + "."
+        )

@@ -1,0 +1,45 @@
+"""The arguments and options that commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mbdcore.errors import MbdError
+
+Target = Annotated[
+    str,
+    Argument(
+        metavar="TARGET",
+        help="A model's name, or a recipe, mechanism or system (.toml), .urdf, .fmu, .ssp or .py.",
+    ),
+]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A value, with or without a unit: tilt=15deg."),
+]
+InputFile = Annotated[
+    Path | None, Option("--input", metavar="IN.csv", help="A time column and one per input.")
+]
+Start = Annotated[str | None, Option(metavar="T", help="Start time.")]
+Stop = Annotated[str | None, Option(metavar="T", help="Stop time.")]
+Step = Annotated[str | None, Option(metavar="H", help="Communication step.")]
+Algorithm = Annotated[
+    str | None, Option(metavar="A", help="gauss-seidel, jacobi, iterative or ecco.")
+]
+Record = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A variable or pattern to record, instead of all outputs."),
+]
+Report = Annotated[Path | None, Option(metavar="OUT.html", help="Write a report with plots.")]
+
+
+def assignments(items: list[str] | None, option: str = "--set") -> dict[str, str]:
+    values = {}
+    for item in items or []:
+        name, equals, value = item.partition("=")
+        if not equals or not name.strip():
+            raise MbdError(f"{option} takes NAME=VALUE, not '{item}'.")
+        values.pop(name.strip(), None)  # the last one counts, and keeps its place in the order
+        values[name.strip()] = value.strip()
+    return values

@@ -1,0 +1,1 @@
+"""The co-simulation master. It knows only FMUs."""

@@ -1,0 +1,78 @@
+"""Consistent initial values: every input equals its source before the first step."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mbdcore.cosim.engine import EngineBuilder, coding
+from mbdcore.cosim.graph import loop_name
+from mbdcore.cosim.loop.tables import NEXT, NUMBER
+from mbdcore.cosim.wiring import Wire
+from mbdcore.errors import MbdError
+from mbdcore.jit import Floats
+
+_TOLERANCE = 1e-12
+_LOOSE_TOLERANCE = 1e-8
+
+
+def solve_initial_values(builder: EngineBuilder, evaluate: Callable[[], None]) -> None:
+    """`evaluate` sets and gets each component in turn. What feeds back is guessed and solved for."""
+    plan = builder.plan
+    feedback = [
+        wire
+        for wire in plan.wires
+        if plan.position[wire.source.component] >= plan.position[wire.target.component]
+    ]
+    numbers = [w for w in feedback if coding(w.source.variable) == NUMBER]
+    slots = list(dict.fromkeys(builder.output_slots[wire.source] for wire in numbers))
+    outputs = builder.engine.outputs[NEXT]
+
+    def residual(guess: Floats) -> Floats:
+        outputs[slots] = guess
+        evaluate()
+        return np.asarray(outputs[slots] - guess)
+
+    def misfits(guess: Floats, tolerance: float) -> Floats:
+        miss = np.abs(residual(guess))
+        return np.where(miss <= tolerance * np.maximum(np.abs(guess), 1e-3), 0.0, miss)
+
+    guess = first_guess = np.nan_to_num(outputs[slots], nan=0.0, posinf=0.0, neginf=0.0)
+    # Without a true loop, each pass settles at least one more signal.
+    least, best = np.inf, guess
+    for sweep in range(len(slots) + 60):
+        worst = np.max(misfits(guess, _TOLERANCE), initial=0.0)
+        if worst == 0:
+            return
+        if worst < least:
+            least, best = worst, guess
+        elif sweep > len(slots):
+            break
+        guess = np.nan_to_num(outputs[slots], nan=0.0, posinf=0.0, neginf=0.0)
+
+    from scipy.optimize import root
+
+    for start, method in (
+        (best, "hybr"),
+        (first_guess, "hybr"),
+        (best, "lm"),
+        (first_guess + 1, "hybr"),
+    ):
+        guess = root(residual, start, method=method, tol=1e-14).x
+        unsolved = misfits(guess, _LOOSE_TOLERANCE)
+        if not unsolved.any():
+            return
+    raise _no_solution(
+        builder, [w for w in numbers if unsolved[slots.index(builder.output_slots[w.source])]]
+    )
+
+
+def _no_solution(builder: EngineBuilder, unsolved: Sequence[Wire]) -> MbdError:
+    plan = builder.plan
+    cycle = next(c for c in plan.cycles if unsolved[0].source.component in c.components).components
+    loop = next((loop for loop in plan.loops if unsolved[0] in loop), None) or [
+        w for w in plan.wires if plan.in_cycle(w) and w.source.component in cycle
+    ]
+    return MbdError(
+        f"The loop {loop_name(loop)} has no initial solution that could be found. Give its inputs "
+        "start values near the solution, or break the loop with a state or a delay."
+    )

@@ -1,0 +1,217 @@
+"""Moving values: from sources to inputs, and between the loop's slots and the FMUs."""
+
+import math
+
+import numpy as np
+
+from mbdcore.cosim.instance import WARNING
+from mbdcore.cosim.loop import tables as t
+from mbdcore.cosim.loop.calls import call, pointer
+from mbdcore.cosim.loop.tables import BEFORE, KEY, NEXT, NOW, SAMPLE, SLOPE, VALUE, Engine
+from mbdcore.jit import Floats, Record, kernel, loop_kernel
+
+
+@loop_kernel
+def feed_step(e: Engine, component: Record) -> None:
+    """Work out a component's inputs over its coming step."""
+    for index in range(component.first_link, component.last_link):
+        link = e.links[index]
+        if link.timing == t.SERIES:
+            first = series_value(e, link, component.start, False)
+            last = series_value(e, link, component.end, True) if link.ramp else first
+        else:
+            first, last = _predict(e, link, component)
+        link.first_used, link.last_used = first, last
+        _apply(e, link, first, (last - first) / component.size if link.ramp else 0.0)
+
+
+@loop_kernel
+def feed_instant(e: Engine, component: Record, time: float, starting: bool) -> None:
+    """Work out a component's inputs at one time, in initialisation or event mode."""
+    for index in range(component.first_link, component.last_link):
+        link = e.links[index]
+        if link.timing == t.SERIES:
+            value = series_value(e, link, time, not starting)
+        else:
+            value = e.outputs[NEXT if starting or link.timing == t.AHEAD else NOW, link.source]
+        _apply(e, link, value, 0.0)
+
+
+@loop_kernel
+def _predict(e: Engine, link: Record, target: Record) -> tuple[float, float]:
+    """The source's value at both ends of the target's step, as far as it may be known."""
+    source, clock = e.components[link.component], e.clock[0]
+    now = e.outputs[NOW, link.source]
+    in_step = source.start == target.start and source.end == target.end
+    if link.timing == t.AHEAD:
+        upcoming = e.outputs[NEXT, link.source]
+        if in_step:
+            return (now if link.ramp else upcoming), upcoming
+        if not link.continuous:
+            held = upcoming if source.end <= target.end + clock.slack else now
+            return held, held
+        slope = (upcoming - now) / source.size
+        if source.end < target.end - clock.slack and not (link.ramp and clock.extrapolates):
+            return upcoming, upcoming
+        last = now + slope * (target.end - source.start)
+        return (now + slope * (target.start - source.start) if link.ramp else last), last
+    if not link.ramp or source.last_size == 0.0:
+        return now, now
+    slope = (now - e.outputs[BEFORE, link.source]) / source.last_size
+    return now + slope * (target.start - source.start), now + slope * (target.end - source.start)
+
+
+@loop_kernel
+def series_value(e: Engine, link: Record, time: float, just_before: bool) -> float:
+    times, slack = e.samples[KEY], e.clock[0].slack
+    edge = time - slack if just_before else time + slack
+    i = link.cursor
+    while i > link.first_sample and times[i] > edge:
+        i -= 1
+    while i + 1 < link.last_sample and times[i + 1] <= edge:
+        i += 1
+    link.cursor = i
+    value = e.samples[SAMPLE, i]
+    if (
+        not link.continuous
+        or i + 1 == link.last_sample
+        or times[i] > edge
+        or time <= times[i] + slack
+    ):
+        return float(value)
+    if time >= times[i + 1] - slack:
+        return float(e.samples[SAMPLE, i + 1])
+    fraction = (time - times[i]) / (times[i + 1] - times[i])
+    return float(value + fraction * (e.samples[SAMPLE, i + 1] - value))
+
+
+@loop_kernel
+def _apply(e: Engine, link: Record, value: float, slope: float) -> None:
+    if not link.plain:
+        earlier = e.inputs[VALUE, link.target] if link.adds else 0.0
+        value = _transform(link, value, earlier, e.samples)
+        slope = link.gain * slope + (e.inputs[SLOPE, link.target] if link.adds else 0.0)
+    e.inputs[VALUE, link.target] = value
+    e.inputs[SLOPE, link.target] = slope
+
+
+@kernel
+def _transform(link: Record, value: float, earlier: float, samples: Floats) -> float:
+    number = _decode(value, link.source_coding)
+    for i in range(link.first_sample, link.last_sample):
+        if samples[KEY, i] == number:
+            number = samples[SAMPLE, i]
+            break
+    number = link.gain * number + link.offset + _decode(earlier, link.target_coding)
+    if link.target_coding == t.SIGNED_BITS:
+        return float(np.int64(np.rint(number)).view(np.float64))
+    if link.target_coding == t.UNSIGNED_BITS:
+        return float(np.uint64(np.rint(number)).view(np.float64))
+    return float(number)
+
+
+@kernel
+def _decode(value: float, coding: int) -> float:
+    if coding == t.SIGNED_BITS:
+        return float(np.float64(value).view(np.int64))
+    return float(np.float64(value).view(np.uint64)) if coding == t.UNSIGNED_BITS else value
+
+
+@loop_kernel
+def set_inputs(e: Engine, component: Record, with_slopes: bool) -> bool:
+    for index in range(component.first_set, component.first_get):
+        transfer = e.transfers[index]
+        if transfer.storage == t.SLOPES:
+            if not with_slopes:
+                continue
+            slopes = e.inputs.ctypes.data + 8 * (e.inputs.shape[1] + transfer.first)
+            count = transfer.reference_count
+            arguments = component.handle, transfer.references, count, transfer.buffer, slopes
+            if call(transfer.function, arguments) > WARNING:
+                return False
+            continue
+        if transfer.storage != t.DIRECT:
+            _narrow(transfer, e.inputs[VALUE])
+        if not _access(component, transfer):
+            return False
+    return True
+
+
+@loop_kernel
+def get_outputs(e: Engine, component: Record, first: int, last: int, row: int) -> bool:
+    for index in range(first, last):
+        transfer = e.transfers[index]
+        if not _access(component, transfer):
+            return False
+        if transfer.storage != t.DIRECT:
+            _widen(transfer, e.outputs[row])
+    return True
+
+
+@loop_kernel
+def _access(component: Record, transfer: Record) -> bool:
+    # FMI 2 has no last argument. C's calling conventions let a function ignore an extra one.
+    arguments = (
+        component.handle,
+        transfer.references,
+        transfer.reference_count,
+        transfer.buffer,
+        transfer.value_count,
+    )
+    return bool(call(transfer.function, arguments) <= WARNING)
+
+
+@kernel
+def _narrow(transfer: Record, slots: Floats) -> None:
+    """Integers are rounded, and held within the range of their type."""
+    storage, address = transfer.storage, transfer.buffer
+    for i in range(transfer.value_count):
+        value = slots[transfer.first + i]
+        whole = np.rint(value) if math.isfinite(value) else 0.0
+        if storage == t.FLOAT32:
+            pointer(address, np.float32)[i] = value
+        elif storage == t.FLAG8:
+            pointer(address, np.uint8)[i] = value != 0.0
+        elif storage == t.FLAG32:
+            pointer(address, np.int32)[i] = value != 0.0
+        elif storage == t.INT8:
+            pointer(address, np.int8)[i] = min(max(whole, -(2.0**7)), 2.0**7 - 1)
+        elif storage == t.UINT8:
+            pointer(address, np.uint8)[i] = min(max(whole, 0.0), 2.0**8 - 1)
+        elif storage == t.INT16:
+            pointer(address, np.int16)[i] = min(max(whole, -(2.0**15)), 2.0**15 - 1)
+        elif storage == t.UINT16:
+            pointer(address, np.uint16)[i] = min(max(whole, 0.0), 2.0**16 - 1)
+        elif storage == t.INT32:
+            pointer(address, np.int32)[i] = min(max(whole, -(2.0**31)), 2.0**31 - 1)
+        elif storage == t.UINT32:
+            pointer(address, np.uint32)[i] = min(max(whole, 0.0), 2.0**32 - 1)
+        else:
+            pointer(address, np.int64)[i] = whole
+
+
+@kernel
+def _widen(transfer: Record, slots: Floats) -> None:
+    storage, address = transfer.storage, transfer.buffer
+    for i in range(transfer.value_count):
+        if storage == t.FLOAT32:
+            value = np.float64(pointer(address, np.float32)[i])
+        elif storage == t.FLAG8:
+            value = np.float64(pointer(address, np.uint8)[i] != 0)
+        elif storage == t.FLAG32:
+            value = np.float64(pointer(address, np.int32)[i] != 0)
+        elif storage == t.INT8:
+            value = np.float64(pointer(address, np.int8)[i])
+        elif storage == t.UINT8:
+            value = np.float64(pointer(address, np.uint8)[i])
+        elif storage == t.INT16:
+            value = np.float64(pointer(address, np.int16)[i])
+        elif storage == t.UINT16:
+            value = np.float64(pointer(address, np.uint16)[i])
+        elif storage == t.INT32:
+            value = np.float64(pointer(address, np.int32)[i])
+        elif storage == t.UINT32:
+            value = np.float64(pointer(address, np.uint32)[i])
+        else:
+            value = np.float64(pointer(address, np.int64)[i])
+        slots[transfer.first + i] = value

@@ -1,0 +1,130 @@
+"""Judging the coupling: its error, the energy it invents, its growth, and the next step size."""
+
+import math
+
+from mbdcore.cosim.loop import tables as t
+from mbdcore.cosim.loop.tables import BEFORE, NEXT, NOW, Engine
+from mbdcore.jit import Record, kernel, loop_kernel
+
+SUSPECT_STREAK = 9
+"""Doublings in a row, each of which the coupling's delay could account for."""
+
+
+@loop_kernel
+def observe(e: Engine, component: Record) -> int:
+    """Compare what a component's inputs were taken to be with what their sources then did."""
+    status, h = t.GOING, component.size
+    for index in range(component.first_link, component.last_link):
+        link = e.links[index]
+        if link.timing == t.SERIES or not link.continuous:
+            continue
+        value = e.outputs[NOW, link.source]
+        change = value - link.previous
+        curvature = change - link.previous_change * (
+            h / link.previous_size if h != link.previous_size else 1.0
+        )
+        misses = abs(link.first_used - link.previous) + abs(link.last_used - value)
+        # Even a ramp through both ends misses what the source did between them.
+        error = max(0.5 * misses, abs(curvature) * (1.0 / 12.0))
+        link.worst_error = max(link.worst_error, error)
+        link.squared_error += error * error * h
+        link.low, link.high = min(link.low, value), max(link.high, value)
+        if link.partner >= 0:
+            start, end = e.outputs[BEFORE, link.partner], e.outputs[NOW, link.partner]
+            product = link.first_used * (2.0 * start + end) + link.last_used * (start + 2.0 * end)
+            link.energy += product * h * (1.0 / 6.0)
+        if link.watched:
+            link.changes += change * change
+            link.curvatures += curvature * curvature
+            link.stage_steps += 1
+            link.flips += change * link.previous_change < 0.0
+            if abs(change) > link.fastest * h:
+                link.fastest = abs(change) / h
+                if link.fastest > 2.0 * link.envelope and _end_stage(link, value):
+                    e.clock[0].culprit, status = index, t.GROWING
+        link.previous, link.previous_change, link.previous_size = value, change, h
+    return status
+
+
+@kernel
+def _end_stage(link: Record, value: float) -> bool:
+    """The signal's rate has doubled. Is it time to find out whether the coupling did that?
+
+    An oscillation that turns by θ per step gains up to θ²/2 per step from a delay of one step.
+    Growth that this explains, at a steady pace, is suspect. A step, an impact or a well resolved
+    instability is not.
+    """
+    growth = math.log(link.fastest / link.envelope) if link.envelope > 0.0 else math.inf
+    explained = 0.5 * link.stage_steps * link.curvatures / link.changes
+    steady = link.streak < 2 or link.stage_steps <= 8 + 4 * link.streak_steps / link.streak
+    if explained >= 0.1 * min(growth, 3.0) and steady:
+        link.streak += 1
+        link.streak_steps += link.stage_steps
+    else:
+        link.streak = link.streak_steps = link.flips = 0
+    link.envelope, link.stage_steps = link.fastest, 0
+    link.changes = link.curvatures = 0.0
+    change = abs(value - link.previous)
+    swinging = 3 * link.flips >= link.streak and change > 1e-6 * max(1.0, abs(value))
+    return bool(link.streak >= SUSPECT_STREAK and (swinging or change > 1e9))
+
+
+@loop_kernel
+def first_not_finite(e: Engine, component: Record) -> int:
+    for index in range(component.first_link, component.last_link):
+        link = e.links[index]
+        if link.timing != t.SERIES and link.source_coding == t.NUMBER:  # noqa: SIM102
+            if not math.isfinite(e.outputs[NEXT, link.source]):
+                return index
+    return -1
+
+
+@loop_kernel
+def control_by_error(e: Engine) -> bool:
+    """Set the next step from the connections' errors, per their ranges. False rejects this one."""
+    clock = e.clock[0]
+    h = clock.common_end - clock.common_start
+    factor = math.inf
+    for link in e.links:
+        if link.timing == t.SERIES or not link.continuous:
+            continue
+        value = e.outputs[NEXT, link.source]
+        change = value - link.previous
+        # What a rejected step has seen of the range counts too, or a start from rest would crawl.
+        link.envelope = max(link.envelope, link.high - link.low, abs(change))
+        allowed = clock.tolerance * max(link.envelope, 1e-6 * abs(value))
+        if link.ramp:
+            bend = abs(change - link.previous_change * h / link.previous_size)
+            error = bend * h / (h + link.previous_size) / 6.0
+        else:
+            error = 0.5 * abs(change)
+        if error > 0.0:
+            factor = min(factor, math.sqrt(allowed / error) if link.ramp else allowed / error)
+    wanted = min(0.85 * factor * h, 2.0 * max(h, clock.step))
+    clock.step = min(max(wanted, 0.1 * h, clock.min_step), clock.max_step)
+    return bool(factor >= 1.0 or h <= clock.min_step * 1.001 or not clock.can_reject)
+
+
+@loop_kernel
+def account_for_bonds(e: Engine) -> float:
+    """Update each bond's spurious energy, and give the last step's, per the tolerance."""
+    squared = 0.0
+    for bond in e.bonds:
+        gained, lost = e.links[bond.effort].energy, e.links[bond.flow].energy
+        residual = gained - lost - bond.spurious
+        bond.scale += abs(0.5 * (gained + lost) - bond.exchanged)
+        bond.spurious, bond.exchanged = gained - lost, 0.5 * (gained + lost)
+        if residual != 0.0:
+            squared += (residual / (e.clock[0].tolerance * (bond.scale + abs(residual)))) ** 2
+    return math.sqrt(squared / len(e.bonds))
+
+
+@loop_kernel
+def control_by_energy(e: Engine, error: float) -> None:
+    """ECCO's PI controller (Sadjina and others, 2017). The residual is of order 2, or 3 with ramps."""
+    clock = e.clock[0]
+    order = 3.0 if clock.extrapolates else 2.0
+    error = max(error, 1e-6)
+    factor = 0.9 * error ** (-0.7 / order) * clock.last_error ** (0.4 / order)
+    clock.step = min(max(clock.step * min(max(factor, 0.2), 1.5), clock.min_step), clock.max_step)
+    clock.last_error = error

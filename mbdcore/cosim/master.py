@@ -1,0 +1,311 @@
+"""One run of a system: FMPy sets the FMUs up, and the jitted loop steps them in chunks."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+from mbdcore.cosim.engine import EngineBuilder, ramped_inputs
+from mbdcore.cosim.graph import loop_name
+from mbdcore.cosim.initial import solve_initial_values
+from mbdcore.cosim.instance import Instance, Texts
+from mbdcore.cosim.interface import Value
+from mbdcore.cosim.loop import stepping
+from mbdcore.cosim.loop import tables as t
+from mbdcore.cosim.loop.monitor import SUSPECT_STREAK
+from mbdcore.cosim.native_instance import NativeInstance
+from mbdcore.cosim.plan import EVENT_MODE, PLAIN, Plan, can_roll_back
+from mbdcore.cosim.summary import Summary, summarize
+from mbdcore.cosim.support import support
+from mbdcore.cosim.system import Component, Port
+from mbdcore.cosim.threads import run_on_threads, share_out
+from mbdcore.errors import MbdError
+from mbdcore.jit import Floats, Integers, cache_compilation
+from mbdcore.platforms import usable_cores
+
+_logger = logging.getLogger(__name__)
+_CHUNK_SECONDS = 0.05
+_SAME_GROWTH = 3.0
+
+
+@cache
+def _use_cached_loop() -> None:
+    entries = (stepping.run, stepping.set_up, stepping.plan_step, stepping.step_some)
+    cache_compilation([*entries, stepping.finish_step, stepping.undo_step], "loop", only_roots=True)
+
+
+def build_libraries(plan: Plan) -> None:
+    """Compile whatever is not compiled yet, side by side."""
+    builds = [support, *dict.fromkeys(c.fmu.library for c in plan.order if c.fmu.library)]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        for build in [pool.submit(build) for build in builds]:
+            build.result()
+
+
+class Simulation:
+    """Entering instantiates and initialises the system; `run` steps it; leaving frees it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.texts = Texts()
+        self.instances: dict[Component, Instance] = {}
+        self.outcome, self.message = "failed", ""
+        self.interrupted = False
+        """Set it from anywhere to end the run after the present chunk."""
+        self._values: dict[Component, dict[str, Value]] = {c: dict(c.values) for c in plan.order}
+        self._changes = dict(plan.changes)
+        self._groups: list[Integers] = []
+        self._wall_time = 0.0
+        self._checks_growth = True
+        self._closing = ExitStack()
+
+    def __enter__(self) -> Self:
+        _use_cached_loop()
+        try:
+            self._instantiate()
+            self._initialize()
+            stepping.run(self.engine, 0)  # loads the loop, so that the timing is of steps alone
+        except BaseException:
+            self._closing.close()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closing.close()
+
+    def _instantiate(self) -> None:
+        plan, ramped = self.plan, ramped_inputs(self.plan)
+        for block in plan.blocks:
+            for component in block.components:
+                label, fmu, interface = component.label, component.fmu, component.interface
+                instance: Instance
+                if fmu.make_slave:
+                    from mbdcore.cosim.python_instance import PythonInstance
+
+                    instance = PythonInstance(label, fmu, interface)
+                else:
+                    event_mode = block.method == EVENT_MODE
+                    instance = NativeInstance(
+                        label, fmu, interface, ramped.get(component, []), event_mode
+                    )
+                self.instances[component] = instance
+                self._closing.callback(lambda i=instance: i.close(self.outcome != "failed"))  # type: ignore[misc]
+                instance.set(component.values, {})
+        self.builder = EngineBuilder(plan, self.instances, self.texts)
+        self.engine = self.builder.engine
+        self._clock = self.engine.clock[0]
+
+    def _initialize(self) -> None:
+        settings = self.plan.settings
+        for instance in self.instances.values():
+            instance.enter_initialization(settings.start, settings.stop)
+        self._apply_changes()
+        self._set_up(stepping.READ)
+        solve_initial_values(self.builder, lambda: self._set_up(stepping.EVALUATE))
+        # PythonFMU classes tend to work out their outputs only when initialisation ends, and the
+        # others must still be able to start from those.
+        sources = {wire.source.component for wire in self.plan.wires}
+        for component in sorted(self.instances, key=lambda c: c.fmu.make_slave is None):
+            self.instances[component].exit_initialization()
+            if component.fmu.make_slave and component in sources:
+                solve_initial_values(self.builder, lambda: self._set_up(stepping.EVALUATE))
+        self._set_up(stepping.START)
+
+    def _set_up(self, what: int) -> None:
+        if stepping.set_up(self.engine, what) != t.GOING:
+            raise self._culprit().failure("to initialize")
+
+    def _culprit(self) -> Instance:
+        return self.instances[self.plan.order[self._clock["culprit"]]]
+
+    @property
+    def time(self) -> float:
+        return float(self._clock["time"])
+
+    def _apply_changes(self) -> None:
+        for due in [when for when in self._changes if when <= self.time + self._clock["slack"]]:
+            for port, value in self._changes.pop(due).items():
+                self.set(port, value)
+        self._clock["pause"] = min([self.plan.settings.stop, *self._changes])
+
+    def set(self, port: Port, value: Value) -> None:
+        self.instances[port.component].set({port.element: value}, self._values[port.component])
+        self.builder.put_inputs(port.component, [port.element], [value])
+        self._values[port.component][port.element] = value
+
+    def run(self, take_rows: Callable[[Floats], None]) -> None:
+        """Step to the stop time. Rows are handed over as they come, also when a step fails."""
+        began, chunk = time.perf_counter(), 1
+        status = t.PAUSED if self.time >= self.plan.settings.stop else t.GOING
+        try:
+            while self._handle(status):
+                before = time.perf_counter()
+                if self._groups:
+                    status = run_on_threads(self.engine, self._groups, chunk)
+                else:
+                    status = stepping.run(self.engine, chunk)
+                speed_up = _CHUNK_SECONDS / (time.perf_counter() - before + 1e-9)
+                chunk = int(min(max(chunk * min(speed_up, 16.0), 1), 2**22))
+                self.drain(take_rows)
+                self._consider_threads()
+        except MbdError as error:
+            self.message = str(error)
+            raise
+        finally:
+            self.drain(take_rows)
+            self._wall_time = time.perf_counter() - began
+
+    def drain(self, take_rows: Callable[[Floats], None]) -> None:
+        rows, written = self.engine.rows, int(self._clock["rows_written"])
+        while (read := int(self._clock["rows_read"])) < written:
+            chunk = rows[read % len(rows) :][: written - read].copy()
+            self._clock["rows_read"] += len(chunk)
+            take_rows(chunk)
+
+    def _consider_threads(self) -> None:
+        plan = self.plan
+        if plan.settings.algorithm in ("jacobi", "ecco") and all(
+            b.method == PLAIN for b in plan.blocks
+        ):
+            self._groups = share_out(self.engine, [c.fmu.make_slave is None for c in plan.order])
+
+    def _handle(self, status: int) -> bool:
+        """Deal with why the loop returned. False ends the run."""
+        if status in (t.DISCARDED, t.REJECTED):
+            status = self._handle_discard(may_retry=status == t.REJECTED)
+        if status == t.GROWING:
+            self._check_growth(int(self._clock["culprit"]))
+            status = t.PAUSED if self.time >= self._clock["pause"] else t.GOING
+        if status == t.TERMINATED:
+            self.outcome = "terminated"
+            self.message = f"A component asked to end the run, at t = {self.time:.10g} s."
+            return False
+        if status == t.PAUSED and self.time >= self.plan.settings.stop:
+            self._check_last_growth()
+            self.outcome = "completed"
+            return False
+        if status == t.PAUSED:
+            self._apply_changes()
+        elif status != t.GOING:
+            raise self._failure(status)
+        if self.interrupted:
+            self.outcome = "interrupted"
+            self.message = f"Interrupted at t = {self.time:.10g} s."
+        return not self.interrupted
+
+    def _handle_discard(self, may_retry: bool) -> int:
+        clock, index = self._clock, int(self._clock["culprit"])
+        reached = self._culprit().termination_time()
+        if reached is None and may_retry:
+            clock["step"] = max((clock["common_end"] - clock["time"]) / 4, clock["min_step"])
+            return stepping.undo_step(self.engine)
+        if reached is None:
+            return t.DISCARDED
+        # The others finish the step, so that the last row is whole.
+        clock["terminating"], clock["termination_time"] = True, reached
+        if not self._groups:
+            rest = np.arange(index + 1, len(self.plan.order))
+            if len(rest) and (status := stepping.step_some(self.engine, rest)) != t.GOING:
+                return status
+        return stepping.set_up(self.engine, stepping.READ) or stepping.finish_step(self.engine)
+
+    def _failure(self, status: int) -> MbdError:
+        culprit, when = int(self._clock["culprit"]), f"at t = {self.time:.10g} s"
+        streaks = self.engine.links["streak"]
+        growing = (
+            int(np.argmax(streaks)) if len(streaks) and streaks.max() >= SUSPECT_STREAK // 2 else -1
+        )
+        if status == t.UNSOLVED:
+            return MbdError(
+                f"The loop {loop_name(self.plan.blocks[culprit].loop)} could not be solved {when}. "
+                "Shorten the step, or break the loop with a state or a delay."
+            )
+        if status == t.NOT_FINITE:
+            message = (
+                f"The connection {self.builder.links[culprit]} carries NaN or infinity {when}."
+            )
+        elif status == t.DISCARDED:
+            message = str(self._culprit().failure(f"to complete its step {when}"))
+            if self.plan.order[culprit].fmu.library:
+                message += " It discarded the step: try a shorter one, or the iterative algorithm."
+        else:
+            message = str(self._culprit().failure(when))
+        if growing >= 0:
+            message += f" Before that, {self.builder.links[growing]} was growing as a coupling that diverges does. {self._remedy()}"
+        return MbdError(message)
+
+    def _remedy(self) -> str:
+        if all(map(can_roll_back, self.plan.order)):
+            return 'Use algorithm = "iterative", or a shorter step.'
+        return 'Use a shorter step, or algorithm = "ecco".'
+
+    def _check_last_growth(self) -> None:
+        """A short run may end before a divergence has grown enough to be noticed on the way."""
+        links = self.engine.links
+        recent = links["stage_steps"] <= 8 + 2 * links["streak_steps"] / np.maximum(
+            links["streak"], 1
+        )
+        swinging = (3 * links["flips"] >= links["streak"]) & (
+            links["fastest"] * self.plan.settings.step > 1e-6
+        )
+        for index in np.flatnonzero((links["streak"] >= 5) & recent & swinging):
+            self._check_growth(int(index))
+
+    def _check_growth(self, index: int) -> None:
+        """Repeat the run so far at half the step. A plant that is truly unstable grows the same."""
+        links = self.engine.links
+        if not (self._checks_growth and links["watched"][index]):
+            return
+        ratio = links["fastest"][index] / max(self._rate_at_half_step(index), 1e-300)
+        if not 1 / _SAME_GROWTH < ratio < _SAME_GROWTH:
+            raise MbdError(
+                f"The coupling diverges at the connection {self.builder.links[index]}: by "
+                f"t = {self.time:.6g} s it has grown {2.0 ** links['streak'][index]:.0f}-fold or more, "
+                f"and that growth depends on the step. {self._remedy()}"
+            )
+        _logger.info(
+            "%s grows at any step size, so the plant itself is unstable.", self.builder.links[index]
+        )
+        links["watched"][links["streak"] > 0] = False
+        links["streak"] = 0
+
+    def _rate_at_half_step(self, index: int) -> float:
+        system, settings = self.plan.system, self.plan.settings
+        halved = replace(
+            settings,
+            stop=self.time,
+            step=settings.step / 2,
+            output_interval=None,
+            tolerance=self._clock["tolerance"] / 4 if self.plan.controls_step else None,
+            min_step=None,
+            max_step=None,
+        )
+        components = [replace(c, step=c.step / 2 if c.step else None) for c in system.components]
+        try:
+            with Simulation(Plan(replace(system, settings=halved, components=components))) as again:
+                again._checks_growth = False
+                again.run(lambda rows: None)
+        except MbdError:
+            return np.inf
+        return float(again.engine.links["fastest"][index])
+
+    def final_values(self, component: Component) -> Mapping[str, Any]:
+        """Every numeric variable of a component, by element name."""
+        by_type: dict[str, list[Any]] = {}
+        for variable in component.interface.variables.values():
+            by_type.setdefault(variable.type, []).append(variable)
+        values: dict[str, Value] = {}
+        for variables in by_type.values():
+            names = [name for variable in variables for name in variable.elements]
+            values |= zip(names, self.instances[component].get(variables), strict=True)
+        return values
+
+    def summary(self) -> Summary:
+        threads = max(len(self._groups), 1)
+        return summarize(self.builder, self.outcome, self.message, self._wall_time, threads)

@@ -1,0 +1,63 @@
+/* What the master needs from C: a variadic logger, FMI 3's input callback, and a clock. */
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#define EXPORT __declspec(dllexport)
+#else
+#include <time.h>
+#define EXPORT
+#endif
+
+EXPORT void (*log_sink)(void *environment, int status, const char *category, const char *message);
+
+EXPORT void log_fmi2(void *environment, const char *name, int status, const char *category,
+                     const char *format, ...) {
+    char message[4096];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format ? format : "", values);
+    va_end(values);
+    log_sink(environment, status, category, message);
+}
+
+/* The instance environment of every FMU. See RAMPS in native_instance.py. */
+typedef struct {
+    int (*set)(void *instance, const uint32_t *references, size_t count, const double *, size_t);
+    void *instance;
+    const uint32_t *references;
+    size_t reference_count, value_count;
+    const double *values, *slopes, *step_start;
+    double *buffer;
+} Ramps;
+
+EXPORT void update_inputs(Ramps *ramps, double time, bool set_requested, bool get_allowed,
+                          bool step_finished, bool can_return_early, bool *return_early,
+                          double *return_time) {
+    if (return_early) *return_early = false;
+    if (!set_requested) return;
+    for (size_t i = 0; i < ramps->value_count; i++)
+        ramps->buffer[i] = ramps->values[i] + ramps->slopes[i] * (time - *ramps->step_start);
+    ramps->set(ramps->instance, ramps->references, ramps->reference_count, ramps->buffer,
+               ramps->value_count);
+}
+
+EXPORT int64_t nanoseconds(void) {
+#ifdef _WIN32
+    LARGE_INTEGER count, rate;
+    QueryPerformanceCounter(&count);
+    QueryPerformanceFrequency(&rate);
+    return count.QuadPart / rate.QuadPart * 1000000000 +
+           count.QuadPart % rate.QuadPart * 1000000000 / rate.QuadPart;
+#elif defined(__APPLE__)
+    return (int64_t)clock_gettime_nsec_np(CLOCK_UPTIME_RAW);
+#else
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+#endif
+}

@@ -1,0 +1,27 @@
+"""The master's small C library, compiled on first use."""
+
+import ctypes
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mbdcore.cache import cache_folder, digest, replacing
+from mbdcore.platforms import this_platform
+from mbdcore.toolchain import compile_library
+
+SOURCE = Path(__file__).with_name("support.c")
+
+
+@cache
+def support() -> ctypes.CDLL:
+    platform = this_platform()
+    folder = cache_folder("support", digest(SOURCE.read_bytes(), str(platform)))
+    library = folder / f"mbd_support{platform.library_suffix}"
+    if not library.exists():
+        with replacing(library) as partial:
+            compile_library([SOURCE], partial, platform, [])
+    return ctypes.CDLL(str(library))
+
+
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

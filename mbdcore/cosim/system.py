@@ -1,0 +1,149 @@
+"""A system of FMUs, and how it is to be run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from mbdcore.cosim.fmu import Fmu
+from mbdcore.cosim.interface import Interface, Value, Variable
+from mbdcore.errors import MbdError, unknown
+from mbdcore.units import Unit
+
+ALGORITHMS = ("gauss-seidel", "jacobi", "iterative", "ecco")
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    name: str
+    """Empty for an FMU that runs alone, whose variables then need no prefix."""
+    fmu: Fmu
+    values: Mapping[str, Value] = field(default_factory=dict)
+    """Start values by element name."""
+    step: float | None = None
+    origin: object = None
+    """Whatever its maker wants to find again, such as the model that it was built from."""
+
+    @cached_property
+    def interface(self) -> Interface:
+        interface = self.fmu.interface
+        return interface.resized(self.values) if interface.fmi == 3 else interface
+
+    @property
+    def label(self) -> str:
+        return self.name or self.fmu.interface.name
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.name}." if self.name else ""
+
+
+class Port(NamedTuple):
+    """One element of a component's variable."""
+
+    component: Component
+    element: str
+
+    @property
+    def variable(self) -> Variable:
+        return self.component.interface.elements[self.element]
+
+    def __str__(self) -> str:
+        return self.component.prefix + self.element
+
+
+@dataclass(frozen=True)
+class Connection:
+    """`target = gain * source + offset`, after the source is converted to the target's unit."""
+
+    source: str
+    target: str
+    gain: float = 1.0
+    offset: float = 0.0
+    gain_unit: Unit | None = None
+    """A unit that the gain brings in, as a lever turns a force into a torque."""
+    convert_units: bool = True
+    summed: bool = False
+    """The target may have other connections that say so too, and gets their sum."""
+    mapping: Mapping[int, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Bond:
+    """Two outputs, connected crosswise, whose product is the power between their components."""
+
+    effort: str
+    flow: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """New values for inputs or tunable parameters, from a time on."""
+
+    time: float
+    values: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Settings:
+    start: float = 0.0
+    stop: float = 1.0
+    step: float = 1e-3
+    output_interval: float | None = None
+    algorithm: str = "gauss-seidel"
+    extrapolation: bool = False
+    step_control: bool = True
+    tolerance: float | None = None
+    min_step: float | None = None
+    max_step: float | None = None
+    record: Sequence[str] = ()
+    """Names or glob patterns of the variables to record. By default, all outputs."""
+    input: Path | None = None
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    components: Sequence[Component]
+    connections: Sequence[Connection] = ()
+    bonds: Sequence[Bond] = ()
+    changes: Sequence[Change] = ()
+    settings: Settings = Settings()
+    description: str = ""
+
+    @cached_property
+    def _by_name(self) -> dict[str, Component]:
+        return {component.name: component for component in self.components}
+
+    def split(self, name: str) -> tuple[Component, str]:
+        """The component that a name such as `brake.torque` starts with, and the rest."""
+        component, rest = split_name(name, self._by_name)
+        return self._by_name[component], rest
+
+    def ports(self, name: str, *causalities: str) -> list[Port]:
+        """The elements of a variable or array, which must have one of these causalities."""
+        component, rest = self.split(name)
+        ports = [Port(component, element) for element in component.interface.expand(rest)]
+        what = " or ".join(causalities) or "variable"
+        if not ports:
+            known = [component.prefix + n for n in component.interface.names(*causalities)]
+            raise unknown(what, name, known)
+        causality = ports[0].variable.causality
+        if causalities and causality not in causalities:
+            raise MbdError(f"{name} has the causality {causality}, where {what} is needed.")
+        return ports
+
+
+def split_name(name: str, components: Mapping[str, object]) -> tuple[str, str]:
+    """Both parts may hold dots, so the longest component name that fits is taken."""
+    name = name.strip()
+    if "" in components:
+        return "", name
+    for dot in range(len(name) - 1, 0, -1):
+        if name[dot] == "." and name[:dot] in components:
+            return name[:dot], name[dot + 1 :]
+    head, dot_found, _ = name.partition(".")
+    if not dot_found:
+        raise MbdError(f"'{name}' must be written as component.variable.")
+    raise unknown("component", head, components, f" in '{name}'")

@@ -1,0 +1,78 @@
+"""Reading the text files that users write."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mbdcore.errors import MbdError, unknown
+
+MOST_TOML_BYTES = 16 * 2**20
+
+
+def existing_file(path: Path) -> Path:
+    if path.is_file():
+        return path
+    if path.is_dir():
+        raise MbdError(f"{path} is a folder, not a file.")
+    siblings = [str(p) for p in path.parent.glob(f"*{path.suffix}")] if path.parent.is_dir() else []
+    hint = str(unknown("file", str(path), siblings)).partition("'.")[2]
+    raise MbdError(f"The file {path} does not exist.{hint if 'Did you' in hint else ''}")
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    if existing_file(path).stat().st_size > most_bytes:
+        raise MbdError(f"{path.name} is larger than the limit of {most_bytes // 2**20} MiB.")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise MbdError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, MOST_TOML_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise MbdError(f"{path.name} is not valid TOML: {error}.") from None
+
+
+class Section(BaseModel):
+    """A table of a TOML file, in which an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+Parsed = TypeVar("Parsed", bound=Section)
+
+
+def validated(schema: type[Parsed], data: object, label: str) -> Parsed:
+    """The data as a `schema`, or one message for the first thing wrong with it."""
+    try:
+        return schema.model_validate(data)
+    except ValidationError as failure:
+        errors = failure.errors()
+    # A misspelt key is also a missing one, and the misspelling is the better message.
+    error = min(errors, key=lambda error: error["type"] != "extra_forbidden")
+    *parents, key = error["loc"] or ("the file",)
+    place = "".join(f" #{p + 1}" if isinstance(p, int) else f".{p}" for p in parents).lstrip(".")
+    where = f" in [{place}] of {label}" if place else f" in {label}"
+    if error["type"] == "extra_forbidden":
+        raise unknown("key", str(key), _keys(schema, parents), where)
+    if error["type"] == "missing":
+        raise MbdError(f"The key '{key}' is missing{where}.")
+    reason = error["msg"].removeprefix("Value error, ").replace("a valid dictionary", "a table")
+    raise MbdError(f"'{key}'{where}: {reason.partition(' or instance of')[0].rstrip('.')}.")
+
+
+def _keys(schema: Any, path: list[int | str]) -> list[str]:
+    """The keys of the table that lies at `path` below `schema`."""
+    steps = iter(path)
+    for step in steps:
+        fields = {field.alias or name: field for name, field in schema.model_fields.items()}
+        schema = fields[step].annotation
+        while not hasattr(schema, "model_fields"):
+            if getattr(schema, "__origin__", None) in (list, dict):
+                next(steps)
+            schema = [a for a in schema.__args__ if a is not type(None)][-1]
+    return [field.alias or name for name, field in schema.model_fields.items()]

@@ -1,0 +1,105 @@
+"""What an FMU says about itself: its page of variables, and the recipe and versions behind it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import tomli_w
+
+from mbdcore import __version__
+from mbdcore.model.layout import elements
+from mbdcore.model.variant import Variant
+
+VARIABLE_COLUMNS = ("Name", "Start", "Unit", "Bounds", "Description")
+BUILD_FILE = "documentation/build.json"
+_TOOLS = ("numba", "llvmlite", "numpy", "scipy", "ziglang")
+
+
+def format_values(values: Sequence[object]) -> str:
+    texts = [
+        str(value).lower()
+        if isinstance(value, bool)
+        else f"{value:.8g}"
+        if isinstance(value, float)
+        else str(value)
+        for value in values
+    ]
+    return (
+        texts[0]
+        if len(set(texts)) == 1
+        else ", ".join(texts[:12]) + (", ..." if texts[12:] else "")
+    )
+
+
+def variable_tables(variant: Variant) -> dict[str, list[Sequence[str]]]:
+    """Rows of `VARIABLE_COLUMNS`, by kind of variable."""
+    tables: dict[str, list[Sequence[str]]] = {
+        title: [] for title in ("Structural", "Parameters", "Inputs", "Outputs", "Locals")
+    }
+    for name, choice in variant.model.structural.items():
+        value = "" if choice.is_document else format_values([variant.structure[name]])
+        tables["Structural"].append(
+            (name, value, "", ", ".join(choice.choices) or str(choice.bounds), choice.description)
+        )
+    record = variant.start_record()
+    for name, variable in variant.variables.items():
+        start = elements(record, name, variable).tolist()
+        notes = " (tunable)" if getattr(variable, "tunable", False) else ""
+        tables["Outputs" if variable.is_output else f"{variable.causality.title()}s"].append(
+            (
+                name + (str(list(variable.shape)) if variable.shape else ""),
+                format_values(start) if variable.settable else "",
+                variable.unit,
+                str(variable.bounds),
+                variable.description + notes,
+            )
+        )
+    return {title: rows for title, rows in tables.items() if rows}
+
+
+def recipe_text(variant: Variant) -> str:
+    """A recipe that builds this variant again."""
+    recipe = {
+        "model": variant.model.name,
+        "description": variant.summary,
+        "set": {**variant.structure, **variant.values},
+        "simulation": vars(variant.experiment),
+    }
+    return tomli_w.dumps(recipe, multiline_strings=True)
+
+
+def documentation_files(variant: Variant, runtime: str) -> dict[str, bytes]:
+    from jinja2 import Environment
+
+    versions = {"mbdcore": __version__} | {tool: version(tool) for tool in _TOOLS}
+    template = Path(__file__).with_name("documentation.html").read_text("utf-8")
+    page = (
+        Environment(autoescape=True, trim_blocks=True)
+        .from_string(template)
+        .render(
+            variant=variant,
+            runtime=runtime,
+            columns=VARIABLE_COLUMNS,
+            tables=variable_tables(variant),
+            recipe=recipe_text(variant),
+            versions=versions,
+        )
+    )
+    build = {"runtime": runtime, "versions": versions, "facts": dict(variant.facts)}
+    return {
+        "documentation/index.html": page.encode(),
+        "documentation/recipe.toml": recipe_text(variant).encode(),
+        BUILD_FILE: json.dumps(build, indent=2).encode(),
+    }
+
+
+def built_in_facts(folder: Path) -> Mapping[str, str]:
+    """The facts that one of our FMUs carries about its build; none for anyone else's."""
+    try:
+        return {
+            str(k): str(v)
+            for k, v in json.loads((folder / BUILD_FILE).read_bytes())["facts"].items()
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}

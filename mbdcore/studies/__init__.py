@@ -1,0 +1,1 @@
+"""What users ask for: building, describing, running and reporting on any target."""

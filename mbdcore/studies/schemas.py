@@ -1,0 +1,79 @@
+"""The TOML files that users write: recipes and systems. A number may be text with a unit."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from mbdcore.files import Section
+
+
+def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads the unquoted name `elbow.effort` as two nested tables."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+Values = Annotated[dict[str, Any], AfterValidator(lambda table: dict(flattened(table)))]
+
+
+class ExperimentSection(Section):
+    stop: Any = None
+    step: Any = None
+
+
+class RecipeFile(Section):
+    model: str
+    description: str = ""
+    set: Values = Field(default_factory=dict)
+    simulation: ExperimentSection = Field(default_factory=ExperimentSection)
+
+
+class SimulationSection(ExperimentSection):
+    start: Any = None
+    output_interval: Any = None
+    algorithm: str | None = None
+    extrapolation: bool | None = None
+    step_control: bool | None = None
+    tolerance: Any = None
+    min_step: Any = None
+    max_step: Any = None
+    record: list[str] | None = None
+    input: str | None = None
+
+
+class ComponentSection(Section):
+    source: str
+    set: Values = Field(default_factory=dict)
+    step: Any = None
+
+
+class ConnectionSection(Section):
+    source: str = Field(alias="from")
+    to: str
+    gain: Any = 1.0
+    offset: Any = 0.0
+    sum: bool = False
+    convert_units: bool = True
+
+
+class BondSection(Section):
+    effort: str
+    flow: str
+
+
+class ChangeSection(Section):
+    time: Any
+    set: Values
+
+
+class SystemFile(Section):
+    description: str = ""
+    simulation: SimulationSection = Field(default_factory=SimulationSection)
+    components: dict[str, ComponentSection]
+    connections: list[ConnectionSection] = Field(default_factory=list)
+    bonds: list[BondSection] = Field(default_factory=list)
+    changes: list[ChangeSection] = Field(default_factory=list)

@@ -1,0 +1,183 @@
+"""Any target as a system of FMUs, ready to be planned and run."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from mbdcore.cosim.fmu import Fmu, open_fmu, open_folder
+from mbdcore.cosim.interface import Value
+from mbdcore.cosim.system import Bond, Change, Component, Connection, Settings, System, split_name
+from mbdcore.errors import MbdError
+from mbdcore.files import existing_file, read_toml, validated
+from mbdcore.fmi.export import NativeFmu
+from mbdcore.model import Model, Variant, configure
+from mbdcore.platforms import this_platform
+from mbdcore.studies.recipes import is_system, load_variant, locate
+from mbdcore.studies.schemas import ConnectionSection, SystemFile
+from mbdcore.units import parse_unit
+from mbdcore.values import parse_real, split_quantity
+
+_TIMES = ("start", "stop", "step", "output_interval", "min_step", "max_step")
+
+
+class Loader:
+    """Opens each file once, however many components or cases use it."""
+
+    def __init__(self) -> None:
+        self._fmus: dict[Path, Fmu] = {}
+        self._located: dict[tuple[str | Path, Path], str | Path] = {}
+
+    def system(self, target: str | Path, values: Mapping[str, object], **settings: Any) -> System:
+        """`values` and those `settings` that are not None take precedence over the target's own."""
+        found = self._locate(target, Path())
+        if isinstance(found, Path) and is_system(found):
+            system, stated = self._read_system(found, values)
+        else:
+            component = self.component("", found, values)
+            origin = component.origin
+            name = origin.name if isinstance(origin, Variant) else Path(found).stem
+            summary = (
+                origin.summary
+                if isinstance(origin, Variant)
+                else component.interface.model_description.description
+            )
+            system, stated = System(name, [component], description=summary or ""), {}
+        given = stated | {name: value for name, value in settings.items() if value is not None}
+        return replace(system, settings=_settings(system, given))
+
+    def component(self, name: str, target: str | Path, values: Mapping[str, object]) -> Component:
+        if isinstance(target, str) or target.suffix.lower() not in (".fmu", ".py"):
+            variant = load_variant(target, values)
+            fmu = _plugin_fmu(variant.model, tuple(variant.structure.items()))
+            return Component(name, fmu, variant.values, origin=variant)
+        if target.resolve() not in self._fmus:
+            self._fmus[target.resolve()] = _open_file(target)
+        return with_values(Component(name, self._fmus[target.resolve()]), values)
+
+    def _locate(self, target: str | Path, folder: Path) -> str | Path:
+        if (target, folder) not in self._located:
+            self._located[target, folder] = locate(target, folder)
+        return self._located[target, folder]
+
+    def _read_system(
+        self, path: Path, values: Mapping[str, object]
+    ) -> tuple[System, dict[str, Any]]:
+        file = validated(SystemFile, read_toml(path), path.name)
+        if not file.components:
+            raise MbdError(f"{path.name} has no components.")
+        overrides = _by_component(values, file.components)
+        components = []
+        for name, section in file.components.items():
+            try:
+                if not re.fullmatch(r"\w[\w .-]*", name):
+                    raise MbdError("a name may hold letters, digits, spaces and _ . - only.")
+                source = self._locate(section.source, path.parent)
+                if isinstance(source, Path) and is_system(source):
+                    raise MbdError(f"{source.name} is a system, which cannot be a component.")
+                own = {
+                    key: value for key, value in section.set.items() if key not in overrides[name]
+                }
+                component = self.component(name, source, {**own, **overrides[name]})
+                step = None if section.step is None else parse_real("step", section.step, "s")
+            except MbdError as error:
+                raise MbdError(f"Component '{name}': {error}") from error
+            components.append(replace(component, step=step))
+        system = System(
+            path.stem,
+            components,
+            bonds=[Bond(bond.effort, bond.flow) for bond in file.bonds],
+            changes=[
+                Change(parse_real("A change's time", c.time, "s"), c.set) for c in file.changes
+            ],
+            description=" ".join(file.description.split()),
+        )
+        stated = file.simulation.model_dump(exclude_none=True)
+        if "input" in stated:
+            stated["input"] = path.parent / stated["input"].replace("\\", "/")
+        return replace(
+            system, connections=[_connection(system, c) for c in file.connections]
+        ), stated
+
+
+def _by_component(
+    values: Mapping[str, object], components: Mapping[str, object]
+) -> dict[str, dict[str, object]]:
+    grouped: dict[str, dict[str, object]] = {name: {} for name in components}
+    for name, value in values.items():
+        component, variable = split_name(name, components)
+        grouped[component][variable] = value
+    return grouped
+
+
+def with_values(component: Component, values: Mapping[str, object]) -> Component:
+    """Structural parameters go first, since they size the arrays that the others fill."""
+    variables = component.interface.variables
+    sizes = [
+        n for n in values if n in variables and variables[n].causality == "structuralParameter"
+    ]
+    for names in (sizes, [name for name in values if name not in sizes]):
+        parsed: dict[str, Value] = dict(component.values)
+        for name in names:
+            parsed |= component.interface.parse(name, values[name])
+        component = replace(component, values=parsed)
+    return component
+
+
+def _open_file(path: Path) -> Fmu:
+    if path.suffix.lower() == ".fmu":
+        return open_fmu(path)
+    from mbdcore.cosim.python_slaves import open_script
+
+    return open_script(path)
+
+
+@lru_cache(maxsize=64)
+def _plugin_fmu(model: Model, structure: tuple[tuple[str, object], ...]) -> Fmu:
+    """One FMU serves all start values, which are set as any importer would set them."""
+    native = NativeFmu(configure(model, dict(structure)))
+    interface = open_folder(native.folder, model.name)
+    return Fmu(interface, native.folder, library=partial(native.library, this_platform()))
+
+
+def _connection(system: System, section: ConnectionSection) -> Connection:
+    try:
+        gain, gain_unit = split_quantity("gain", section.gain)
+        has_unit = split_quantity("offset", section.offset)[1]
+        unit = system.ports(section.to, "input")[0].variable.unit if has_unit else ""
+        return Connection(
+            section.source,
+            section.to,
+            gain=gain,
+            offset=parse_real("offset", section.offset, unit),
+            gain_unit=parse_unit(gain_unit) if gain_unit else None,
+            convert_units=section.convert_units,
+            summed=section.sum,
+        )
+    except MbdError as error:
+        raise MbdError(f"Connection {section.source} -> {section.to}: {error}") from error
+
+
+def _settings(system: System, given: dict[str, Any]) -> Settings:
+    given |= {name: parse_real(name, given[name], "s") for name in _TIMES if name in given}
+    if "tolerance" in given:
+        given["tolerance"] = parse_real("tolerance", given["tolerance"])
+    if "algorithm" in given:
+        given["algorithm"] = re.sub(r"[\s_–]", "-", given["algorithm"].strip().lower())
+    if "input" in given:
+        given["input"] = existing_file(Path(given["input"]))
+    starts, spans, steps = zip(*map(_default_experiment, system.components), strict=True)
+    start = given.setdefault("start", starts[0] if len(starts) == 1 else 0.0)
+    stop = given.setdefault("stop", start + max(filter(None, spans), default=1.0))
+    given.setdefault("step", min(filter(None, steps), default=abs(stop - start) / 1000 or 1e-3))
+    return Settings(**given)
+
+
+def _default_experiment(component: Component) -> tuple[float, float | None, float | None]:
+    """The start time, duration and step that a component suggests."""
+    if isinstance(component.origin, Variant):
+        return 0.0, component.origin.experiment.stop, component.origin.experiment.step
+    start, stop, step = map(component.interface.default, ("startTime", "stopTime", "stepSize"))
+    return start or 0.0, None if stop is None else stop - (start or 0.0), step
