@@ -42,6 +42,17 @@ def python_function(function: Callable[..., Any]) -> types.FunctionType:
     return cast(types.FunctionType, getattr(function, "py_func", function))
 
 
+def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel as plain Python, the kernels that it calls included, so that nothing is compiled."""
+    source = python_function(function)
+    used = {name: source.__globals__.get(name) for name in _used_names(source.__code__)}
+    callees = {n: interpreted(f) for n, f in used.items() if is_jitted(f) and f is not function}
+    namespace = source.__globals__ | callees
+    return types.FunctionType(
+        source.__code__, namespace, None, source.__defaults__, source.__closure__
+    )
+
+
 def _used_names(code: types.CodeType) -> set[str]:
     nested = (c for c in code.co_consts if isinstance(c, types.CodeType))
     return set(code.co_names).union(*map(_used_names, nested))

@@ -14,3 +14,17 @@ def record(reals: str = "", **others: Any) -> np.dtype[np.void]:
         else:
             fields.append((name, *kind) if isinstance(kind, tuple) else (name, kind))
     return np.dtype(fields, align=True)
+
+
+class Fields:
+    """A record for plain Python to use as kernels do. NumPy's own lets `size` hide a field."""
+
+    def __init__(self, values: np.void) -> None:
+        vars(self)["_values"] = values
+
+    def __getattr__(self, name: str) -> Any:
+        value = self._values[name]
+        return Fields(value) if isinstance(value, np.void) else value
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self._values[name] = value

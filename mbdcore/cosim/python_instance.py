@@ -137,4 +137,6 @@ class PythonInstance(Instance):
             else:
                 item.clear()
                 item.update(content)
-        self.slave._set_fmu_state(self._own_state)
+        # Variables whose getters and setters reach beyond the slave's attributes
+        now = self.slave._get_fmu_state()
+        self.slave._set_fmu_state({n: v for n, v in self._own_state.items() if v != now.get(n)})

@@ -48,6 +48,8 @@ class BeamMesh:
         self.size = self.to_nodal.shape[1]
         self.mass = self.to_nodal.T @ (bending_matrices(elements)[0] @ self.to_nodal)
         self.loads = bending_loads(elements)
+        # The root rotation that leaves a strain without momentum in the rigid mode.
+        self._relief = -self.mass[: self.rigid, self.rigid :] / self.mass[0, 0]
 
     @cached_property
     def full(self) -> Modes:
@@ -67,7 +69,7 @@ class BeamMesh:
         residual = np.zeros((len(self.to_nodal), self.size - self.rigid))
         if with_residual:
             elastic = strains[:, self.rigid :] / np.sqrt(eigenvalues[self.rigid :])
-            flexibility = self.to_nodal[:, self.rigid :]
+            flexibility = self.to_nodal[:, self.rigid :] + self.to_nodal[:, : self.rigid] @ self._relief
             residual = flexibility - (flexibility @ elastic) @ elastic.T
         return Modes(eigenvalues, coordinates, self.to_nodal @ coordinates, residual)
 
@@ -81,8 +83,8 @@ class BeamMesh:
         inverse, vectors = np.linalg.eigh(np.diag(free) - np.outer(response, response) / compliance)
         count = min(count, len(free) - 1)
         inverse, vectors = inverse[: -count - 1 : -1], vectors[:, : -count - 1 : -1]
-        shapes = modes.coordinates @ vectors
-        shapes[self.rigid :] -= np.outer(give, response @ vectors / (compliance * inverse))
+        strains = np.outer(give, response @ vectors / (compliance * inverse))
+        shapes = modes.coordinates @ vectors - np.vstack([self._relief @ strains, strains])
         return np.sqrt(1.0 / inverse - 1.0), shapes
 
     def static_shapes(self, slider: float) -> Floats:
@@ -129,7 +131,8 @@ def energy_directions(mesh: BeamMesh, sliders: Floats, snapshot_modes: int) -> F
     statics are exact at every slider position. The POD then has only inertia to account for, so
     its snapshots are eigenmodes of unit strain energy, the j-th weighted by 1/j².
     """
-    statics = (mesh.loads @ mesh.to_nodal).T
+    # A pinned beam has one more load: the inertia of its rigid rotation.
+    statics = np.vstack([mesh.loads @ mesh.to_nodal, mesh.mass[: mesh.rigid]]).T
     statics[: mesh.rigid] = 0.0
     fixed = np.linalg.qr(np.hstack([np.eye(mesh.size, mesh.rigid), statics]))[0]
     snapshots = []

@@ -88,17 +88,24 @@ def precession(canister: Record, body: Record) -> Vector:
 
 
 @kernel
-def drift(canister: Record, body: Record, h: float) -> None:
-    """Move without forces, exactly: the axis cones about the constant angular momentum."""
+def drifted(canister: Record, body: Record, h: float) -> tuple[Vector, Vector]:
+    """The axis and angular velocity after free motion: a cone about the angular momentum."""
     axis, turning = load(body.axis), precession(canister, body)
     spin = dot(load(body.velocity, 3), axis)
     moved = rotated(axis, scale(h, turning))
     moved = scale(1.5 - 0.5 * dot(moved, moved), moved)
-    store(body.axis, moved)
-    store(body.velocity, add_scaled(turning, spin - dot(turning, axis), moved), 3)
+    return moved, add_scaled(turning, spin - dot(turning, axis), moved)
+
+
+@kernel
+def drift(canister: Record, body: Record, h: float) -> None:
+    """Move without forces, exactly."""
+    axis, angular_velocity = drifted(canister, body, h)
+    store(body.axis, axis)
+    store(body.velocity, angular_velocity, 3)
     store(body.position, add_scaled(load(body.position), h, load(body.velocity)))
     store(body.hook, add_scaled(load(body.hook), h, load(body.hook_velocity)))
-    body.roll += h * spin
+    body.roll += h * dot(angular_velocity, axis)
     body.time += h
 
 

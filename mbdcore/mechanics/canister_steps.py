@@ -15,6 +15,7 @@ from mbdcore.mechanics.canister import (
     add_sling,
     centre_height,
     drift,
+    drifted,
     mobility_bound,
     point_velocity,
     precession,
@@ -38,9 +39,9 @@ from mbdcore.mechanics.vectors import (
     dot,
     load,
     norm,
-    rotated,
     scale,
     store,
+    sub,
 )
 
 TOUCH = 2e-7
@@ -117,7 +118,7 @@ def take_step(canister: Record, body: Record, h: float) -> None:
 def _aim_rigid_contacts(canister: Record, body: Record, h: float) -> None:
     """Ask for the mid-step speed that leaves each touching point on the ground at the end."""
     normal, axis = load(canister.ground[0]), load(body.axis)
-    moved = rotated(axis, scale(h, precession(canister, body)))
+    moved, _ = drifted(canister, body, h)
     moved_lean, _ = lean_of(moved, normal)
     # A gap within the tolerance closes gently, so that a short step gives no kick.
     closing_rate = min(1.0 / h, 0.2 / _rigid_step(canister))
@@ -144,10 +145,38 @@ def _kick(canister: Record, body: Record, dt: float, closing: bool) -> None:
     for slot in range(problem.count):
         _set_up_contact(canister, body, problem.active[slot], dt, closing)
     if problem.count:
+        _anticipate_rolling(canister, body, 0.0 if closing else dt)
         solve_impulses(problem, velocity)
+        _anticipate_rolling(canister, body, 0.0)
     _count_impulses(canister, body, dt, closing)
     if body.lean < FLAT and not canister.rigid:
         _damp_rocking(canister, body, dt)
+
+
+@kernel
+def _anticipate_rolling(canister: Record, body: Record, dt: float) -> None:
+    """Make friction stop the slip as it will be after a drift of dt, at the middle of the step.
+
+    A rolling rim's contact moves on during the drift. Stopping the present slip instead would
+    leave an error of first order.
+    """
+    problem, axis, spin = body.problem, load(body.axis), load(body.velocity, 3)
+    ahead = dt > 0.0 and canister.friction > 0.0 and body.lean >= TOUCH
+    moved_axis, moved_spin, moved_rim = axis, spin, ZERO
+    if ahead:
+        moved_axis, moved_spin = drifted(canister, body, dt)
+        lean, downhill = lean_of(moved_axis, load(canister.ground[0]))
+        offset = canister.radius if canister.rigid else face_contact(lean, canister.radius)[1]
+        moved_rim = scale(offset, downhill)
+    for slot in range(problem.count):
+        index, change = problem.active[slot], ZERO
+        if ahead and index != SLING:
+            end = index // RIM_POINTS
+            lever = sub(load(body.ends[end].point), load(body.position))
+            moved_lever = add_scaled(moved_rim, canister.ends[end], moved_axis)
+            change = sub(cross(moved_spin, moved_lever), cross(spin, lever))
+        for row in range(1, 3):
+            problem.contacts[index].bias[row] = dot(load(canister.ground[row]), change)
 
 
 @kernel

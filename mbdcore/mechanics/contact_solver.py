@@ -36,7 +36,7 @@ CONTACT = record(
     speed_before=4,
     mobility=(4, 4),  # of the rows with respect to each other; the friction block is [1:, 1:]
 )
-_MOST_SWEEPS = 200
+_PLAIN_SWEEPS, _MOST_SWEEPS = 12, 200
 
 
 def contact_problem(contacts: int, freedoms: int) -> np.dtype[np.void]:
@@ -118,7 +118,7 @@ def begin_impulses(problem: Record, velocity: Floats) -> None:
 @kernel
 def solve_impulses(problem: Record, velocity: Floats) -> None:
     """Add to the impulses, and change the velocity with them, until every contact's law holds."""
-    for _ in range(_MOST_SWEEPS):
+    for sweep in range(_MOST_SWEEPS):
         change = size = 0.0
         coupled = problem.count > 1
         for slot in range(problem.count):
@@ -126,6 +126,8 @@ def solve_impulses(problem: Record, velocity: Floats) -> None:
             contact = problem.contacts[index]
             normal = _normal_impulse(contact, row_speed(problem, index, 0, velocity))
             change += abs(normal - contact.impulse[0])
+            if sweep >= _PLAIN_SWEEPS:  # strong friction can make the sweeps swing to and fro
+                normal = 0.5 * (normal + contact.impulse[0])
             size += normal
             push(problem, index, 0, normal - contact.impulse[0], velocity)
             if contact.friction > 0.0 and not contact.slides:

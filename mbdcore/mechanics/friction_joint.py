@@ -17,7 +17,7 @@ from mbdcore.mechanics.signals import Ramp, at
 from mbdcore.records import record
 
 JOINT_STATE = record(
-    "angle speed case_speed friction_loss damper_loss work next_step top_slip "
+    "angle speed case_speed friction_loss damper_loss work impulse next_step top_slip "
     "direction holding_torque last_case_jump",
     stuck=np.bool_,
     stage_speeds=5,
@@ -58,6 +58,7 @@ class Trial(NamedTuple):
     friction_loss: float
     damper_loss: float
     work: float
+    impulse: float
     error: float
     """1 at the tolerance."""
 
@@ -77,7 +78,7 @@ def try_step(joint: Joint, state: Record, t: float, h: float, direction: float) 
     inertial = joint.inertia / implicit
     grounded = joint.damping + joint.stiffness * implicit
     first_slip = slip = state.speed - at(joint.case_speed, t)
-    angle = speed = friction_slope = friction_loss = damper_loss = work = 0.0
+    angle = speed = friction_slope = friction_loss = damper_loss = work = impulse = 0.0
     angle_error = speed_error = 0.0
     for i in range(5):
         known_angle, known_speed = state.angle, state.speed
@@ -108,6 +109,7 @@ def try_step(joint: Joint, state: Record, t: float, h: float, direction: float) 
         friction_loss += weight * torque * slip
         damper_loss += weight * joint.damping * speed * speed
         work += weight * (drive * speed - torque * case)
+        impulse += weight * torque
         angle_error += h * _ERROR_WEIGHTS[i] * speed
         speed_error += h * _ERROR_WEIGHTS[i] * acceleration
 
@@ -129,7 +131,7 @@ def try_step(joint: Joint, state: Record, t: float, h: float, direction: float) 
     # A long implicit step would damp the instability of the falling part of the law.
     growth = -h * (friction_slope + joint.damping) / joint.inertia
     error = max(error / joint.tolerance, max(growth, 0.0) ** 4)
-    return Trial(angle, speed, slip, friction_loss, damper_loss, work, error)
+    return Trial(angle, speed, slip, friction_loss, damper_loss, work, impulse, error)
 
 
 @kernel
@@ -155,6 +157,7 @@ def accept(state: Record, trial: Trial) -> None:
     state.friction_loss += max(trial.friction_loss, 0.0)
     state.damper_loss += max(trial.damper_loss, 0.0)
     state.work += trial.work
+    state.impulse += trial.impulse
     state.top_slip = max(state.top_slip, abs(trial.slip))
 
 

@@ -102,6 +102,7 @@ def _move_with_case(joint: Joint, state: Record, t: float, h: float) -> None:
         state.angle = start_angle + fraction * h * 0.5 * (start_speed + state.speed)
         state.holding_torque = holding_torque(joint, state.angle, time)
         state.work += weight * (at(joint.drive, time) - state.holding_torque) * state.speed
+        state.impulse += weight * state.holding_torque
         state.damper_loss += weight * joint.damping * state.speed * state.speed
 
 

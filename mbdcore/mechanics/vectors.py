@@ -57,10 +57,13 @@ def norm(a: Vector) -> float:
 @kernel
 def rotated(a: Vector, rotation: Vector) -> Vector:
     """`a` turned about the rotation vector by its length (Rodrigues)."""
-    angle = norm(rotation)
-    if angle == 0.0:
-        return a
-    sine, cosine = math.sin(0.5 * angle) / angle, math.cos(0.5 * angle)
+    squared = dot(rotation, rotation)
+    if squared < 1e-4:  # the series is exact to rounding here, and far quicker
+        sine = 0.5 - squared * (1 / 48 - squared * (1 / 3840))
+        cosine = 1.0 - squared * (1 / 8 - squared * (1 / 384 - squared * (1 / 46080)))
+    else:
+        angle = math.sqrt(squared)
+        sine, cosine = math.sin(0.5 * angle) / angle, math.cos(0.5 * angle)
     swing = cross(rotation, a)
     turned = add_scaled(a, 2.0 * sine * cosine, swing)
     return add_scaled(turned, 2.0 * sine * sine, cross(rotation, swing))

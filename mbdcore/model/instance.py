@@ -1,5 +1,7 @@
 """A model run in this process by Numba's JIT, with the semantics of its FMU."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,7 @@ class Instance:
             for name, variable in variant.variables.items()
             if isinstance(variable, Input) and variable.continuous
         ]
-        cache_compilation(variant.kernels.values(), "jit")
+        _use_cache(tuple(variant.kernels.values()))
 
     def __getitem__(self, name: str) -> Any:
         """A variable's value: a number, or a copy of an array."""
@@ -121,6 +123,11 @@ class Instance:
         status = kernel(self.record[0], *arguments) if kernel else OK
         if status not in (OK, None):
             raise MbdError(self.variant.failure_message(status, self.record))
+
+
+@cache
+def _use_cache(kernels: tuple[Callable[..., int], ...]) -> None:
+    cache_compilation(kernels, "jit")
 
 
 def _changeable(variable: Variable) -> bool:

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mbdcore.errors import MbdError, unknown
-from mbdcore.jit import python_function
+from mbdcore.jit import interpreted
 from mbdcore.model.declaration import OK, Experiment, Model
 from mbdcore.model.layout import Layout, elements, lay_out
 from mbdcore.model.variables import Field, Scalar, Table, Variable
+from mbdcore.records import Fields
 from mbdcore.values import element_names
 
 
@@ -97,8 +98,8 @@ def configure(model: Model, settings: Mapping[str, object] | None = None) -> Var
     if "check" in variant.kernels:
         # Run as plain Python, so that a broken rule is reported before any compilation.
         record = variant.start_record()
-        status = python_function(variant.kernels["check"])(record.view(np.recarray)[0])
-        if status != OK:
+        status = interpreted(variant.kernels["check"])(Fields(record[0]))
+        if status not in (OK, None):
             raise MbdError(variant.failure_message(status, record))
     return variant
 

@@ -17,6 +17,7 @@ from mbdcore.mechanics.beam_basis import (
 
 FEWEST_MODES = CHECKED_FREQUENCIES + 1
 MOST_MODES = 100
+_STATIC_SHAPES = 5
 
 
 def checked_basis(structure: SimpleNamespace) -> tuple[Modes, dict[str, str]]:
@@ -29,7 +30,7 @@ def checked_basis(structure: SimpleNamespace) -> tuple[Modes, dict[str, str]]:
     directions = find_directions(mesh, sliders, structure.snapshot_modes)
     available = min(directions.shape[1], MOST_MODES)
     more_snapshots = "Raise snapshots or snapshot_modes"
-    if available < FEWEST_MODES or structure.modes > snapshots * structure.snapshot_modes + 4:
+    if available < FEWEST_MODES or structure.modes > snapshots * structure.snapshot_modes + _STATIC_SHAPES:
         raise MbdError(
             f"modes = {structure.modes}, but {snapshots} snapshots of {structure.snapshot_modes} "
             f"modes give only {available} shapes. {more_snapshots}."

@@ -7,11 +7,12 @@ from mbdcore.mechanics.canister_motion import clearance, refresh
 from mbdcore.mechanics.canister_steps import TOUCH
 from mbdcore.mechanics.contact_law import (
     LEAST_RESTITUTION,
+    loading,
     set_crush_curve,
     set_power_law,
     settling_speed,
 )
-from mbdcore.mechanics.vectors import add, add_scaled, load, scale, store
+from mbdcore.mechanics.vectors import add, add_scaled, dot, load, scale, store
 from mbdcore.model import Record, kernel
 
 
@@ -79,7 +80,24 @@ def place_body(m: Record) -> None:
             velocity = add(velocity, load(m.hook_velocity))
     else:
         body.position[2] = m.drop_height - clearance(canister, body)
+    is_flat = (m.tilt == 0.0 or lean == 0.0) and not m.rigid_contact
+    if is_flat and clearance(canister, body) < 1e-12 and dot(velocity, normal) == 0.0:
+        # It was set down, not dropped, so the ground already bears its weight.
+        depth = _resting_depth(canister, 2 if m.tilt == 0.0 else 1)
+        store(body.position, add_scaled(load(body.position), -depth, normal))
     store(body.velocity, velocity)
     store(body.velocity, load(m.initial_angular_velocity), 3)
     refresh(canister, body)
     body.carrier_work = 0.0
+
+
+@kernel
+def _resting_depth(canister: Record, ends: int) -> float:
+    weight = canister.mass * canister.gravity * canister.ground[0, 2]
+    low, high = 0.0, canister.size
+    for _ in range(80):
+        depth, force = 0.5 * (low + high), 0.0
+        for end in range(ends):
+            force += loading(canister.laws[end], depth)[0]
+        low, high = (depth, high) if force < weight else (low, depth)
+    return float(low)

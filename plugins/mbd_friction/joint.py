@@ -43,6 +43,9 @@ friction_joint = Model(
         "Friction torque on the case, positive when w_r > w_c",
         feedthrough=("w_c", "friction_scale"),
     ),
+    mean_torque=Output(
+        0.0, "N*m", "Mean of torque over the last step; fed to the case, it conserves momentum"
+    ),
     stuck=Output(
         False, "", "Closed and locked; with the smooth law, slower than breakaway_velocity"
     ),
@@ -74,6 +77,19 @@ def _joint(m: Record, h: float) -> Joint:
     )
 
 
+@kernel
+def _torque(m: Record) -> float:
+    state = m.state
+    slip = state.speed - m.w_c
+    if not m.exact_stick:
+        return float(m.friction_scale * friction_torque(friction_law(m), slip)[0])
+    if state.stuck:
+        limit = m.friction_scale * m.breakaway_torque
+        return float(min(max(state.holding_torque, -limit), limit))
+    coulomb = math.copysign(m.coulomb_torque, slip if slip != 0.0 else state.direction)
+    return float(m.friction_scale * (coulomb + m.viscous_coefficient * slip))
+
+
 @friction_joint.check
 def check(m: Record) -> int:
     return BREAKAWAY_TOO_LOW if m.breakaway_torque < m.coulomb_torque else OK
@@ -88,15 +104,18 @@ def initialize(m: Record) -> int:
     else:
         state.stuck = abs(state.speed - m.w_c) < m.breakaway_velocity
     m.stuck = state.stuck and m.friction_scale > 0.0
+    m.mean_torque = _torque(m)
     return OK
 
 
 @friction_joint.step
 def step(m: Record, h: float) -> int:
+    m.state.impulse = 0.0
     if m.exact_stick:
         advance_exact(_joint(m, h), m.state, h)
     else:
         advance_smooth(_joint(m, h), m.state, h)
+    m.mean_torque = m.state.impulse / h
     m.stuck = m.state.stuck and m.friction_scale + m.friction_scale_slope * h > 0.0
     return OK if math.isfinite(m.state.speed) else OVERFLOW
 
@@ -104,15 +123,7 @@ def step(m: Record, h: float) -> int:
 @friction_joint.outputs
 def outputs(m: Record) -> int:
     state = m.state
-    slip = state.speed - m.w_c
-    if not m.exact_stick:
-        m.torque = m.friction_scale * friction_torque(friction_law(m), slip)[0]
-    elif state.stuck:
-        limit = m.friction_scale * m.breakaway_torque
-        m.torque = min(max(state.holding_torque, -limit), limit)
-    else:
-        coulomb = math.copysign(m.coulomb_torque, slip if slip != 0.0 else state.direction)
-        m.torque = m.friction_scale * (coulomb + m.viscous_coefficient * slip)
+    m.torque = _torque(m)
     m.angle, m.w_r, m.work = state.angle, state.speed, state.work
     m.friction_heat = state.friction_loss
     m.dissipated_energy = state.friction_loss + state.damper_loss

@@ -1,0 +1,103 @@
+"""Built FMUs, unpacked, and the C programs that load them."""
+
+import subprocess
+import zipfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import mbdcore
+from mbdcore.cache import cache_folder, digest, replacing
+from mbdcore.cosim.fmpy_api import fmpy
+from mbdcore.cosim.fmu import ScratchFolder
+from mbdcore.model import Instance, configure, load_model
+from mbdcore.platforms import PLATFORMS, this_platform
+from mbdcore.toolchain import run_compiler
+
+C_SOURCES = Path(__file__).parent / "c"
+
+# Start values that set each model in motion without any input, with a step and a count of steps.
+SCENARIOS = {
+    "rotational_friction": ({"w_r": 0.03}, 0.1, 3),
+    "friction_joint": ({"stiffness": 100, "damping": 0.5, "w_c": 0.2}, 0.05, 60),
+    "canister_drop": ({"drop_height": 0.5, "restitution": 0.5}, 0.01, 50),
+    "sliding_beam": ({"tip_force": -1, "gravity": 9.81, "tip_mass": 0.5}, 0.01, 5),
+}
+
+
+@dataclass(frozen=True)
+class Built:
+    model: str
+    fmi: int
+    file: Path
+    folder: Path
+    keep_alive: object
+
+    @property
+    def description(self):
+        return fmpy.read_model_description(self.folder)
+
+    def library(self, platform=None):
+        platform = platform or this_platform()
+        return next((self.folder / "binaries" / platform.folder(self.fmi)).iterdir())
+
+    def real_outputs(self):
+        variables = self.description.modelVariables
+        return [v for v in variables if v.causality == "output" and v.type in ("Real", "Float64")]
+
+
+@cache
+def built(model, fmi=2, platform=None):
+    scratch = ScratchFolder()
+    file = scratch.path / f"{model}.fmu"
+    mbdcore.build(model, SCENARIOS[model][0], fmi=fmi, platform=platform or (), output=file)
+    with zipfile.ZipFile(file) as archive:
+        archive.extractall(scratch.path / "unpacked")
+    return Built(model, fmi, file, scratch.path / "unpacked", scratch)
+
+
+def program(name, fmi, platform=None):
+    platform = PLATFORMS[platform] if platform else this_platform()
+    sources = [file.read_bytes() for file in sorted(C_SOURCES.iterdir())]
+    suffix = ".exe" if platform.system == "windows" else ""
+    path = cache_folder("hosts", digest(*sources, fmi, str(platform))) / (name + suffix)
+    if not path.exists():
+        with replacing(path) as partial:
+            options = (
+                ["-ldl", "-lpthread", "-lm", "-rdynamic"] if platform.system == "linux" else []
+            )
+            arguments = [f"-DFMI={fmi}", C_SOURCES / f"{name}.c", *options, "-o", partial.name]
+            run_compiler(arguments, platform, partial.parent)
+    return path
+
+
+def run_host(fmu, platform=None, cycles=1, prefix=(), environment=None, steps=None):
+    """The real outputs at each step, and what the host printed."""
+    _, step, scenario_steps = SCENARIOS[fmu.model]
+    steps = scenario_steps if steps is None else steps
+    outputs = [f"{v.valueReference}:{np.prod(v.shape, dtype=int)}" for v in fmu.real_outputs()]
+    library = fmu.library(PLATFORMS.get(platform))
+    arguments = [library, fmu.description.guid, step, steps, cycles, "rows.bin", *outputs]
+    command = [*prefix, program("host", fmu.fmi, platform), *map(str, arguments)]
+    done = subprocess.run(command, env=environment or {}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return np.fromfile("rows.bin").reshape(steps + 1, -1), done
+
+
+def in_process(fmu):
+    """What `run_host` should give, from Numba's JIT."""
+    values, step, steps = SCENARIOS[fmu.model]
+    instance, rows = Instance(configure(load_model(fmu.model), values)), []
+    names = [variable.name for variable in fmu.real_outputs()]
+    for _ in range(steps + 1):
+        rows.append(np.hstack([instance[name] for name in names]))
+        instance.step(step)
+    return np.array(rows)
+
+
+def assert_same_motion(rows, expected):
+    """Equal but for rounding, which is judged by the size of each output, or of a tiny one's peers."""
+    size = np.maximum(np.abs(expected).max(axis=0), 1e-3)
+    assert (np.abs(rows - expected) / size).max() < 1e-7
