@@ -45,7 +45,8 @@ def python_function(function: Callable[..., Any]) -> types.FunctionType:
 def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel as plain Python, the kernels that it calls included, so that nothing is compiled."""
     source = python_function(function)
-    used = {name: source.__globals__.get(name) for name in _used_names(source.__code__)}
+    names = _used_names(source.__code__)
+    used = {name: value for name, value in source.__globals__.items() if name in names}
     callees = {n: interpreted(f) for n, f in used.items() if is_jitted(f) and f is not function}
     namespace = source.__globals__ | callees
     return types.FunctionType(
@@ -154,6 +155,6 @@ def _exists(filename: str) -> bool:
 
 
 def loop_kernel(function: Function) -> Function:
-    """A kernel of the master's loop. It is inlined, so that its many arrays cost nothing to pass."""
+    """A kernel of the master's loop. It is inlined, so its many arrays cost nothing to pass."""
     options = {"error_model": "numpy", "nogil": True, "forceinline": True, "_nrt": False}
     return cast(Function, numba.njit(**options)(function))

@@ -37,5 +37,5 @@ def compile_library(
 ) -> None:
     # macOS stores the library's own path in it, unless it is given another.
     name = [f"-Wl,-install_name,@rpath/{library.name}"] if platform.system == "darwin" else []
-    arguments = ["-shared", "-fPIC", *options, *sources, *_LINK_OPTIONS[platform.system], *name]
-    run_compiler([*arguments, "-o", library.name], platform, library.parent)
+    linking = [*_LINK_OPTIONS[platform.system], *name, "-o", library.name]
+    run_compiler(["-shared", "-fPIC", *options, *sources, *linking], platform, library.parent)

@@ -84,7 +84,5 @@ def run_summary(summary: "Summary") -> None:
             f"Largest coupling error: {worst.relative:.2%} of the range of {worst.connection}."
         )
     for bond in summary.bonds:
-        out.print(
-            f"Spurious energy in {bond.bond}: {bond.spurious:.3g} of {bond.exchanged:.3g} {bond.unit}".rstrip()
-            + "."
-        )
+        amount = f"{bond.spurious:.3g} of {bond.exchanged:.3g} {bond.unit}"
+        out.print(f"Spurious energy in {bond.bond}: {amount.rstrip()}.")

@@ -35,7 +35,7 @@ Report = Annotated[Path | None, Option(metavar="OUT.html", help="Write a report 
 
 
 def assignments(items: list[str] | None, option: str = "--set") -> dict[str, str]:
-    values = {}
+    values: dict[str, str] = {}
     for item in items or []:
         name, equals, value = item.partition("=")
         if not equals or not name.strip():

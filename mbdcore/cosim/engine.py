@@ -18,7 +18,7 @@ from mbdcore.cosim.system import Component, Port
 from mbdcore.cosim.wiring import Wire
 from mbdcore.jit import Floats, Record
 
-DEFAULT_TOLERANCES = {"iterative": 1e-3, "ecco": 1e-5}
+DEFAULT_TOLERANCES = {"iterative": 1e-3, "ecco": 1e-4}
 _RING_BYTES = 8 * 2**20
 _SECANT_DEPTH = 24
 _STORAGE = {
@@ -321,7 +321,8 @@ class EngineBuilder:
         return np.zeros(0) if fixed else np.unique(np.concatenate(times))
 
     def _blocks(self) -> tuple[Any, Any]:
-        blocks, slots = [], []
+        blocks = []
+        slots: list[tuple[int, bool]] = []
         for block in self.plan.blocks:
             first, first_unknown = self.plan.position[block.components[0]], len(slots)
             iterated = {w.source: w.continuous for w in block.loop if self.plan.is_iterated(w)}
@@ -341,6 +342,9 @@ class EngineBuilder:
         for entry, bond in zip(bonds, self.plan.bonds, strict=True):
             entry["effort"], entry["flow"] = effort, flow = index[bond.effort], index[bond.flow]
             links["partner"][[effort, flow]] = links["source"][[flow, effort]]
+            links["repays"][[effort, flow]] = (
+                self.plan.settings.algorithm == "ecco" and self.plan.controls_step
+            )
         return bonds
 
 

@@ -16,7 +16,7 @@ _LOOSE_TOLERANCE = 1e-8
 
 
 def solve_initial_values(builder: EngineBuilder, evaluate: Callable[[], None]) -> None:
-    """`evaluate` sets and gets each component in turn. What feeds back is guessed and solved for."""
+    """`evaluate` sets and gets each component in turn. What feeds back is solved for."""
     plan = builder.plan
     feedback = [
         wire

@@ -185,7 +185,7 @@ def _numbers(column: _Column, comma: bool, unit: Any) -> Floats:
         values = np.array(cells, dtype=np.float64) * gain + offset
     except ValueError:
         values = np.full(len(cells), np.nan)
-    for i in np.flatnonzero(~np.isfinite(values)):
+    for i in np.flatnonzero(~np.isfinite(values)).tolist():
         if column.cells[i]:  # let the general parser read it, or say what is wrong
             bare = bool(re.search(r"[\d.]$", cells[i]))
             given = f"{cells[i]} {typed}" if bare and unit else cells[i]
@@ -227,13 +227,14 @@ def _series(port: Port, times: Floats, column: _Column, comma: bool) -> Series:
     if variable.type in REAL_TYPES:
         values = _numbers(column, comma, variable.unit)[given]
         for i in (np.argmin(values), np.argmax(values)):
-            label = f"{column.label}, line {column.lines[given[i]]},"
+            label = f"{column.label}, line {column.lines[int(given[i])]},"
             variable.bounds.check(label, values[i], variable.unit_name)
     else:
         numeric = comma and variable.type not in TEXT_TYPES
         cells = [cell.replace(",", ".") if numeric else cell for cell in column.cells]
         parsed = [
-            variable.parse(f"{column.label}, line {column.lines[i]},", cells[i]) for i in given
+            variable.parse(f"{column.label}, line {column.lines[i]},", cells[i])
+            for i in given.tolist()
         ]
         values = np.array(parsed, dtype=object)
     return Series(port, times[given], values)

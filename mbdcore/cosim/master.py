@@ -42,10 +42,10 @@ def _use_cached_loop() -> None:
 
 def build_libraries(plan: Plan) -> None:
     """Compile whatever is not compiled yet, side by side."""
-    builds = [support, *dict.fromkeys(c.fmu.library for c in plan.order if c.fmu.library)]
+    libraries = dict.fromkeys(c.fmu.library for c in plan.order if c.fmu.library)
+    builds: list[Callable[[], object]] = [support, *libraries]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        for build in [pool.submit(build) for build in builds]:
-            build.result()
+        list(pool.map(lambda build: build(), builds))
 
 
 class Simulation:
@@ -237,7 +237,10 @@ class Simulation:
         else:
             message = str(self._culprit().failure(when))
         if growing >= 0:
-            message += f" Before that, {self.builder.links[growing]} was growing as a coupling that diverges does. {self._remedy()}"
+            message += (
+                f" Before that, {self.builder.links[growing]} was growing as a coupling that "
+                f"diverges does. {self._remedy()}"
+            )
         return MbdError(message)
 
     def _remedy(self) -> str:
@@ -266,8 +269,8 @@ class Simulation:
         if not 1 / _SAME_GROWTH < ratio < _SAME_GROWTH:
             raise MbdError(
                 f"The coupling diverges at the connection {self.builder.links[index]}: by "
-                f"t = {self.time:.6g} s it has grown {2.0 ** links['streak'][index]:.0f}-fold or more, "
-                f"and that growth depends on the step. {self._remedy()}"
+                f"t = {self.time:.6g} s it has grown {2.0 ** links['streak'][index]:.0f}-fold or "
+                f"more, and that growth depends on the step. {self._remedy()}"
             )
         _logger.info(
             "%s grows at any step size, so the plant itself is unstable.", self.builder.links[index]

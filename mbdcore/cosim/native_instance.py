@@ -198,7 +198,8 @@ class NativeInstance(Instance):
         if kind == "Binary":
             data = [bytes.fromhex(str(value)) for value in values]
             sizes = (ctypes.c_size_t * len(data))(*map(len, data))
-            self._access("Set", variables, sizes, array(*(ctypes.cast(d, element) for d in data)))
+            pointers = (ctypes.cast(ctypes.c_char_p(item), element) for item in data)
+            self._access("Set", variables, sizes, array(*pointers))
         elif kind == "String":
             self._access("Set", variables, array(*(str(value).encode() for value in values)))
         else:
@@ -248,8 +249,8 @@ class NativeInstance(Instance):
             again, *flags = (ctypes.c_bool(True) for _ in range(5))
             for _ in range(1000):
                 if again:
-                    pointers = map(ctypes.byref, (again, *flags, ctypes.c_double()))
-                    self.call("UpdateDiscreteStates", *pointers)
+                    pointers = [ctypes.byref(flag) for flag in (again, *flags)]
+                    self.call("UpdateDiscreteStates", *pointers, ctypes.byref(ctypes.c_double()))
             self.call("EnterStepMode")
 
     def termination_time(self) -> float | None:

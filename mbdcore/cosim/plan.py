@@ -129,14 +129,16 @@ class Plan:
                 raise MbdError(f"{name} must be above 0, not {step:g} s.")
             if step is not None and step < resolution:
                 raise MbdError(
-                    f"{name} ({step:g} s) is too short for this run: the limit is {resolution:.3g} s."
+                    f"{name} ({step:g} s) is too short for this run: the limit is "
+                    f"{resolution:.3g} s."
                 )
         if settings.tolerance is not None and not settings.tolerance > 0:
             raise MbdError(f"tolerance must be above 0, not {settings.tolerance:g}.")
         for component in self.system.components:
             if self._iterative and component.step not in (None, settings.step):
                 raise MbdError(
-                    f"iterative steps all components together, but {component.label} has its own step."
+                    f"iterative steps all components together, but {component.label} has its "
+                    "own step."
                 )
             if has_fixed_step(component):
                 step = component.step or settings.step

@@ -121,7 +121,7 @@ def _conversion(source: Variable, target: Variable, gain_unit: Unit | None) -> t
         return conversion(unit, unit_of(target))
     except MbdError as error:
         raise MbdError(
-            f"{error} Give the gain a unit, or set convert_units = false to pass the number as it is."
+            f"{error} Give the gain a unit, or set convert_units = false to pass the bare number."
         ) from None
 
 

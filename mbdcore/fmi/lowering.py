@@ -153,7 +153,7 @@ def _own_symbols(ir: str, dispatchers: list[Any]) -> dict[str, str]:
     from numba.core.itanium_mangler import mangle_identifier
 
     symbols = re.findall(r'^define [^@\n]*@"?(_ZN[^"(]+)', ir, flags=re.MULTILINE)
-    found = {}
+    found: dict[str, str] = {}
     for function in map(python_function, dispatchers):
         name = f"{function.__module__}.{function.__qualname__}"
         prefix = f"_Z{mangle_identifier(name).removesuffix('E')}B"

@@ -10,9 +10,9 @@ from mbdcore.errors import MbdError
 from mbdcore.fmi.lowering import Lowered
 from mbdcore.platforms import Platform
 
-_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1
-fabs floor fma fmax fmin fmod frexp hypot ldexp lgamma log log10 log1p log2 nearbyint nextafter pow
-rint round sin sinh sqrt tan tanh tgamma trunc"""
+_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2
+expm1 fabs floor fma fmax fmin fmod frexp hypot ldexp lgamma log log10 log1p log2 nearbyint
+nextafter pow rint round sin sinh sqrt tan tanh tgamma trunc"""
 _AVAILABLE = {"memcmp", "memcpy", "memmove", "memset"} | {
     name + suffix for name in _MATH.split() for suffix in ("", "f")
 }

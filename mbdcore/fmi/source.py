@@ -12,6 +12,7 @@ from mbdcore.model.variant import Variant
 from mbdcore.values import element_names
 
 ROLES = ("check", "initialize", "step", "outputs", "derivatives")
+_TYPES = {"f": "REAL", "i": "INTEGER", "b": "BOOLEAN"}
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,9 @@ def _role(variable: Variable) -> str:
 def _pieces(variant: Variant, template: str) -> str:
     def pieces() -> Iterator[str]:
         for text, name, _, _ in Formatter().parse(template):
-            dtype, offset = (variant.layout.dtype.fields or {})[name or "time"][:2]
-            kind = {"f": "REAL", "i": "INTEGER", "b": "BOOLEAN"}[dtype.kind]
-            yield f"{{{_string(text)}, {offset if name else -1}, {kind}}}"
+            kind = _TYPES[variant.layout.dtype[name or "time"].kind]
+            offset = variant.layout.field_offset(name) if name else -1
+            yield f"{{{_string(text)}, {offset}, {kind}}}"
         yield "{NULL, 0, 0}"
 
     return _braces(pieces())

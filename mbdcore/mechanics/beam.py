@@ -19,7 +19,7 @@ def beam_record(stations: int) -> np.dtype[np.void]:
         "bending_scale axial_scale tip_mass mass_damping stiffness_damping "
         # From a step.
         "step reaction work loss tip_deflection "
-        # The net distributed load's inertia part, from a step: its sum, and its moment at the slider.
+        # The distributed load's inertia part, from a step: its sum, and its moment at the slider.
         "inertia_force inertia_at_slider "
         # From `measure`.
         "energy tip_velocity tip_extension",

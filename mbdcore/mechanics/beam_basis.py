@@ -69,7 +69,9 @@ class BeamMesh:
         residual = np.zeros((len(self.to_nodal), self.size - self.rigid))
         if with_residual:
             elastic = strains[:, self.rigid :] / np.sqrt(eigenvalues[self.rigid :])
-            flexibility = self.to_nodal[:, self.rigid :] + self.to_nodal[:, : self.rigid] @ self._relief
+            flexibility = (
+                self.to_nodal[:, self.rigid :] + self.to_nodal[:, : self.rigid] @ self._relief
+            )
             residual = flexibility - (flexibility @ elastic) @ elastic.T
         return Modes(eigenvalues, coordinates, self.to_nodal @ coordinates, residual)
 

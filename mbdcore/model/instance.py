@@ -35,7 +35,7 @@ class Instance:
         self._rules_checked = False
         self._outputs_current = False
         self._ramps = [
-            (variable, *(self._view(name, s) for s in ("", "_slope", "_has_slope")))
+            (variable, [self._view(name, suffix) for suffix in ("", "_slope", "_has_slope")])
             for name, variable in variant.variables.items()
             if isinstance(variable, Input) and variable.continuous
         ]
@@ -87,7 +87,7 @@ class Instance:
         self._check_rules()
         self._call("step", float(h))
         self.record["time"] += h
-        for variable, values, slopes, flags in self._ramps:
+        for variable, (values, slopes, flags) in self._ramps:
             np.clip(values + slopes * h, variable.bounds.low, variable.bounds.high, out=values)
             np.minimum(flags, OLD_SLOPE, out=flags)
         self._outputs_current = False

@@ -28,8 +28,11 @@ class Layout:
     def offset(self, name: str, variable: Variable, suffix: str = "") -> int:
         """The byte offset of a variable's first element, or of its `_slope` or `_has_slope`."""
         field, index = variable.stored_in or (name, 0)
-        dtype, offset = (self.dtype.fields or {})[field + suffix][:2]
-        return int(offset + index * dtype.base.itemsize)
+        return self.field_offset(field + suffix) + index * self.dtype[field + suffix].base.itemsize
+
+    def field_offset(self, field: str) -> int:
+        assert self.dtype.fields
+        return self.dtype.fields[field][1]
 
 
 def elements(record: NDArray[np.void], name: str, variable: Variable, suffix: str = "") -> Any:

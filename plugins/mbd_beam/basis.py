@@ -30,7 +30,10 @@ def checked_basis(structure: SimpleNamespace) -> tuple[Modes, dict[str, str]]:
     directions = find_directions(mesh, sliders, structure.snapshot_modes)
     available = min(directions.shape[1], MOST_MODES)
     more_snapshots = "Raise snapshots or snapshot_modes"
-    if available < FEWEST_MODES or structure.modes > snapshots * structure.snapshot_modes + _STATIC_SHAPES:
+    if (
+        available < FEWEST_MODES
+        or structure.modes > snapshots * structure.snapshot_modes + _STATIC_SHAPES
+    ):
         raise MbdError(
             f"modes = {structure.modes}, but {snapshots} snapshots of {structure.snapshot_modes} "
             f"modes give only {available} shapes. {more_snapshots}."

@@ -89,6 +89,7 @@ def place_body(m: Record) -> None:
     store(body.velocity, load(m.initial_angular_velocity), 3)
     refresh(canister, body)
     body.carrier_work = 0.0
+    body.contact_force = body.peak_force = body.ends[NOSE].elastic + body.ends[TAIL].elastic
 
 
 @kernel

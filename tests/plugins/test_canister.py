@@ -227,7 +227,7 @@ def test_a_canister_at_rest_stays_put_for_a_minute(pose, contact):
     result = mbdcore.run("canister_drop", pose | contact | {"drop_height": 0}, stop=60, step=0.05)
     assert np.abs(result["position"] - result["position"][0]).max() < 3e-4
     weight = MASS * G * math.cos(parse_real("slope", pose.get("ground_slope", 0), "rad"))
-    assert result["contact_force"][600:] == pytest.approx(weight, rel=0.01)
+    assert result["contact_force"][600:].mean() == pytest.approx(weight, rel=1e-3)
     if contact:  # undamped on a slope, it sways for ever by a tenth of a millimetre
         assert np.ptp(result["position"][600:], axis=0).max() < 1e-7
 

@@ -98,6 +98,6 @@ def in_process(fmu):
 
 
 def assert_same_motion(rows, expected):
-    """Equal but for rounding, which is judged by the size of each output, or of a tiny one's peers."""
+    """Equal but for rounding, which is judged by the size of each output."""
     size = np.maximum(np.abs(expected).max(axis=0), 1e-3)
     assert (np.abs(rows - expected) / size).max() < 1e-7

@@ -11,7 +11,7 @@ from mbdcore.cosim.plan import EVENT_MODE, PLAIN
 from mbdcore.jit import Floats, Record, kernel, loop_kernel
 
 TIMING_PERIOD = 32
-"""Components are timed on one step in this many, since reading the clock costs as much as a step."""
+"""Components are timed on one step in this many: reading the clock costs as much as a step."""
 _TIGHT, _LOOSE = 1e-10, 1e-6
 _MOST_HALVINGS = 12
 

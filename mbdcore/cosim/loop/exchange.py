@@ -10,6 +10,10 @@ from mbdcore.cosim.loop.calls import call, pointer
 from mbdcore.cosim.loop.tables import BEFORE, KEY, NEXT, NOW, SAMPLE, SLOPE, VALUE, Engine
 from mbdcore.jit import Floats, Record, kernel, loop_kernel
 
+# While steps vary, what a held signal misses does not cancel, and a position integrated from it
+# drifts. So each step hands over this share of the missed integral (after Benedikt's NEPCE).
+_REPAID = 0.25
+
 
 @loop_kernel
 def feed_step(e: Engine, component: Record) -> None:
@@ -21,6 +25,9 @@ def feed_step(e: Engine, component: Record) -> None:
             last = series_value(e, link, component.end, True) if link.ramp else first
         else:
             first, last = _predict(e, link, component)
+            if link.repays:
+                owed = _REPAID * link.debt / max(component.size, link.previous_size)
+                first, last = first + owed, last + owed
         link.first_used, link.last_used = first, last
         _apply(e, link, first, (last - first) / component.size if link.ramp else 0.0)
 

@@ -33,6 +33,7 @@ def observe(e: Engine, component: Record) -> int:
             start, end = e.outputs[BEFORE, link.partner], e.outputs[NOW, link.partner]
             product = link.first_used * (2.0 * start + end) + link.last_used * (start + 2.0 * end)
             link.energy += product * h * (1.0 / 6.0)
+            link.debt += 0.5 * h * (link.previous + value - link.first_used - link.last_used)
         if link.watched:
             link.changes += change * change
             link.curvatures += curvature * curvature
@@ -112,16 +113,19 @@ def account_for_bonds(e: Engine) -> float:
     for bond in e.bonds:
         gained, lost = e.links[bond.effort].energy, e.links[bond.flow].energy
         residual = gained - lost - bond.spurious
-        bond.scale += abs(0.5 * (gained + lost) - bond.exchanged)
+        passed = abs(0.5 * (gained + lost) - bond.exchanged)
+        bond.scale, bond.recent = bond.scale + passed, 0.98 * bond.recent + passed
         bond.spurious, bond.exchanged = gained - lost, 0.5 * (gained + lost)
-        if residual != 0.0:
-            squared += (residual / (e.clock[0].tolerance * (bond.scale + abs(residual)))) ** 2
+        if residual != 0.0 and e.clock[0].controlled:
+            # With this mean, the step goes with amplitude^(-1/3), which spreads the error evenly.
+            size = (bond.recent * bond.recent * bond.scale) ** (1.0 / 3.0)
+            squared += (residual / (e.clock[0].tolerance * (size + abs(residual)))) ** 2
     return math.sqrt(squared / len(e.bonds))
 
 
 @loop_kernel
 def control_by_energy(e: Engine, error: float) -> None:
-    """ECCO's PI controller (Sadjina and others, 2017). The residual is of order 2, or 3 with ramps."""
+    """ECCO's PI controller (Sadjina and others, 2017). Ramps raise the residual's order."""
     clock = e.clock[0]
     order = 3.0 if clock.extrapolates else 2.0
     error = max(error, 1e-6)

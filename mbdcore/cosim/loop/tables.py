@@ -72,19 +72,19 @@ TRANSFER = record(
 
 LINK = record(
     # The input at both ends of its step, before any gain, and the source after the last one.
-    "gain offset first_used last_used previous previous_change previous_size "
+    "gain offset first_used last_used previous previous_change previous_size debt "
     # For the report.
     "low high worst_error squared_error energy "
     # For noticing a divergence.
     "envelope fastest changes curvatures",
     **_integers("source target component timing source_coding target_coding partner"),
     **_integers("first_sample last_sample cursor stage_steps streak streak_steps flips"),
-    **_flags("adds ramp continuous plain watched"),
+    **_flags("adds ramp continuous plain watched repays"),
 )
 
 BLOCK = record("", **_integers("first last method first_unknown last_unknown"))
 UNKNOWN = record("guess weight residual value magnitude", slot="i8", continuous=np.bool_)
-BOND = record("spurious exchanged scale", **_integers("effort flow"))
+BOND = record("spurious exchanged scale recent", **_integers("effort flow"))
 
 
 class Engine(NamedTuple):

@@ -35,9 +35,8 @@ def run_report(simulation: Simulation, thinned: Thinned) -> str:
     for column, port in plotted[:_MOST_CURVES]:
         columns[port.component][port] = column
     if len(plotted) > _MOST_CURVES:
-        sections[
-            0
-        ].note = f"Only the first {_MOST_CURVES} of {len(plotted)} signals are plotted. Choose with record."
+        note = f"Only the first {_MOST_CURVES} of {len(plotted)} signals are plotted."
+        sections[0].note = f"{note} Choose with record."
     sections += [
         _component_section(simulation, thinned, c, ports) for c, ports in columns.items() if ports
     ]
