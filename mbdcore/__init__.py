@@ -14,17 +14,20 @@ if TYPE_CHECKING:
     from mbdcore.studies.describing import info, list_models
     from mbdcore.studies.examples import copy_example, list_examples
     from mbdcore.studies.running import Result, run
+    from mbdcore.studies.sweep import Sweep, sweep
 
 __version__ = "0.1.0"
 __all__ = [
     "MbdError",
     "Result",
+    "Sweep",
     "build",
     "copy_example",
     "info",
     "list_examples",
     "list_models",
     "run",
+    "sweep",
 ]
 _MODULES = {
     "Result": "running",
@@ -34,6 +37,8 @@ _MODULES = {
     "list_examples": "examples",
     "list_models": "describing",
     "run": "running",
+    "Sweep": "sweep",
+    "sweep": "sweep",
 }
 
 

@@ -1,5 +1,6 @@
 """Zip archives and XML: writing them reproducibly, and reading other people's with limits."""
 
+import io
 import re
 import zipfile
 import zlib
@@ -10,7 +11,7 @@ from xml.parsers import expat
 
 from lxml import etree
 
-from mbdcore.cache import replacing
+from mbdcore.cache import write_whole
 from mbdcore.errors import MbdError
 
 MOST_UNPACKED_BYTES = 4 * 2**30
@@ -19,14 +20,20 @@ MOST_XML_BYTES = 256 * 2**20
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def write_archive(path: Path, files: Mapping[str, bytes]) -> None:
+def archive_bytes(files: Mapping[str, bytes]) -> bytes:
     """A zip file whose bytes depend on nothing but the names and contents."""
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in sorted(files.items()):
             entry = zipfile.ZipInfo(name)
             entry.create_system = 3
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def write_archive(path: Path, files: Mapping[str, bytes]) -> None:
+    write_whole(path, archive_bytes(files))
 
 
 def unpack(path: Path, folder: Path, room: int = MOST_UNPACKED_BYTES) -> int:

@@ -54,8 +54,7 @@ def example(name: Annotated[str | None, Argument(help="The example to copy here.
     if name is None:
         display.table(mbdcore.list_examples().items())
         return
-    for path in mbdcore.copy_example(name):
-        display.out.print(f"Wrote {path}")
+    display.wrote(*mbdcore.copy_example(name))
 
 
 @app.command()
@@ -101,8 +100,7 @@ def build(
             output=output,
             progress=progress,
         )
-    for path in paths:
-        display.out.print(f"Wrote {path}")
+    display.wrote(*paths)
 
 
 @app.command()
@@ -160,5 +158,69 @@ def run(
         if final[_MOST_FINAL_VALUES:]:
             display.out.print(f"... and {len(final) - _MOST_FINAL_VALUES} more. Use -o to get all.")
     display.run_summary(result.summary)
-    for path in filter(None, (output, report, summary)):
-        display.out.print(f"Wrote {path}")
+    display.wrote(output, report, summary)
+
+
+@app.command()
+def sweep(
+    target: o.Target,
+    vary: Annotated[
+        list[str],
+        Option(metavar="NAME=FIRST:LAST:COUNT", help="A range, or a list such as NAME=1,2,5."),
+    ],
+    values: o.Set = None,
+    sample: Annotated[
+        str | None, Option(metavar="lhs|sobol", help="Sample the ranges, instead of a grid.")
+    ] = None,
+    cases: Annotated[int | None, Option(metavar="N", help="How many to sample.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Of the samples.")] = 0,
+    maximize: Annotated[
+        str | None, Option(metavar="OUTPUT", help="Search for its largest final value.")
+    ] = None,
+    minimize: Annotated[str | None, Option(metavar="OUTPUT", help="Or for its smallest.")] = None,
+    input_file: o.InputFile = None,
+    start: o.Start = None,
+    stop: o.Stop = None,
+    step: o.Step = None,
+    algorithm: o.Algorithm = None,
+    record: o.Record = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="Processes; all cores if unset.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A row per case, as .csv or .parquet.")
+    ] = None,
+    report: o.Report = None,
+    resume: Annotated[bool, Option(help="Take up the same sweep where it was stopped.")] = True,
+) -> None:
+    """Run a target for many values, or search for its worst case."""
+    from mbdcore.cli import display
+
+    varied = o.assignments(vary, "--vary")
+    with display.working("Sweeping") as progress:
+        result = mbdcore.sweep(
+            target,
+            varied,
+            o.assignments(values),
+            sample=sample,
+            cases=cases,
+            seed=seed,
+            maximize=maximize,
+            minimize=minimize,
+            input=input_file,
+            start=start,
+            stop=stop,
+            step=step,
+            algorithm=algorithm,
+            record=record,
+            jobs=jobs,
+            scheduler=scheduler,
+            output=output,
+            report=report,
+            resume=resume,
+            keep_rows=not (output or report),
+            progress=progress,
+        )
+    display.sweep_summary(result, list(varied), maximize or minimize)
+    display.wrote(output, report)

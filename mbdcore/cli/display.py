@@ -1,9 +1,11 @@
 """Printing. Users' text is never read as markup."""
 
 import logging
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -14,6 +16,7 @@ from typer import Exit
 
 if TYPE_CHECKING:
     from mbdcore.cosim.summary import Summary
+    from mbdcore.studies.sweep import Sweep
 
 # In a pipe, lines stay whole for the program that reads them.
 out = Console(
@@ -86,3 +89,22 @@ def run_summary(summary: "Summary") -> None:
     for bond in summary.bonds:
         amount = f"{bond.spurious:.3g} of {bond.exchanged:.3g} {bond.unit}"
         out.print(f"Spurious energy in {bond.bond}: {amount.rstrip()}.")
+
+
+def sweep_summary(sweep: "Sweep", varied: Sequence[str], goal: str | None) -> None:
+    if sweep.best and goal:
+        for name in (goal, *varied):
+            value, unit = sweep.best[name], sweep.units[name]
+            degrees = f" ({math.degrees(value):.6g} deg)" if unit == "rad" else ""
+            out.print(f"{'' if name == goal else '  at '}{name} = {cell(value)} {unit}{degrees}")
+    elif len(sweep["error"]):
+        shown = [*list(sweep.columns)[: len(varied) + 8], *(["error"] if sweep.failed else [])]
+        shown = list(dict.fromkeys(shown))
+        table(zip(*(sweep[name][:200].tolist() for name in shown), strict=True), shown)
+        out.print("Use -o for all rows and columns, or --record to choose the outputs.")
+    out.print(f"{sweep.cases} cases in {sweep.wall_time:.3g} s.")
+
+
+def wrote(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        out.print(f"Wrote {path}")

@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import shutil
+import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ from mbdcore.errors import MbdError
 
 _logger = logging.getLogger(__name__)
 _MOST_WARNINGS = 10
+_loading = threading.Lock()
 _RAMP_FIELDS = 9  # see Ramps in support.c
 _by_environment: "weakref.WeakValueDictionary[int, NativeInstance]" = weakref.WeakValueDictionary()
 
@@ -62,17 +64,18 @@ def _load(interface: Interface, library: Path) -> Any:
         base._loadFunctions(self)
 
     loader = type(base.__name__, (base,), {"_loadFunctions": load_functions})
-    working_folder = Path.cwd()
-    try:
-        return loader(
-            guid=interface.model_description.guid,
-            modelIdentifier=library.stem,
-            unzipDirectory=str(library.parents[2]),
-            libraryPath=str(library),
-        )
-    except Exception as error:  # FMPy raises plain exceptions, and leaves the folder changed
-        os.chdir(working_folder)
-        raise MbdError(f"The binary of {interface.name} cannot be loaded: {error}") from error
+    with _loading:  # FMPy changes the working folder meanwhile, and leaves it so on a failure
+        working_folder = Path.cwd()
+        try:
+            return loader(
+                guid=interface.model_description.guid,
+                modelIdentifier=library.stem,
+                unzipDirectory=str(library.parents[2]),
+                libraryPath=str(library),
+            )
+        except Exception as error:
+            os.chdir(working_folder)
+            raise MbdError(f"The binary of {interface.name} cannot be loaded: {error}") from error
 
 
 _loaded: "weakref.WeakKeyDictionary[Fmu, Any]" = weakref.WeakKeyDictionary()

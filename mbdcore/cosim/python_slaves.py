@@ -7,7 +7,6 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -18,6 +17,7 @@ from mbdcore.archives import parse_xml
 from mbdcore.cosim.fmu import Fmu
 from mbdcore.cosim.interface import read_interface
 from mbdcore.errors import MbdError, unknown
+from mbdcore.units import fmi_name
 
 _module_numbers = itertools.count()
 
@@ -78,12 +78,14 @@ def load_slave_class(script: Path) -> Callable[..., Any]:
 
 
 def open_script(script: Path) -> Fmu:
-    fmu = open_slave(load_slave_class(script), script.resolve().parent, script.name)
-    return replace(fmu, file=script)
+    make_slave, folder = load_slave_class(script), script.resolve().parent
+    root = describe_slave(make_slave, folder, script.name)
+    interface = read_interface(root, script.name, validate=False)
+    return Fmu(interface, folder, make_slave=make_slave, file=script)
 
 
-def open_slave(make_slave: Callable[..., Any], folder: Path, label: str) -> Fmu:
-    """PythonFMU has no units, so a class may name them in a dictionary `units`."""
+def describe_slave(make_slave: Callable[..., Any], folder: Path, label: str) -> Any:
+    """The XML. PythonFMU has no units, so a class may name them in a dictionary `units`."""
     try:
         slave = make_slave(instance_name="description", resources=str(folder))
         xml = ElementTree.tostring(slave.to_xml({"canGetAndSetFMUstate": "true"}))
@@ -97,5 +99,5 @@ def open_slave(make_slave: Callable[..., Any], folder: Path, label: str) -> Fmu:
         if not named:
             raise unknown("variable", name, nodes, f" in the units of {label}")
         for variable in named:
-            nodes[variable][0].set("unit", unit)
-    return Fmu(read_interface(root, label, validate=False), folder, make_slave=make_slave)
+            nodes[variable][0].set("unit", fmi_name(unit))
+    return root

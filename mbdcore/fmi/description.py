@@ -41,7 +41,7 @@ def model_description(
         numberOfEventIndicators=0 if fmi == 2 else None,
     )
     element(root, "CoSimulation", modelIdentifier=model_identifier(variant), **capabilities)
-    _add_units(root, (variable.unit for variable in variant.variables.values()))
+    add_units(root, (variable.unit for variable in variant.variables.values()))
     categories = element(root, "LogCategories")
     for name, description in _LOG_CATEGORIES.items():
         element(categories, "Category", name=name, description=description)
@@ -60,7 +60,7 @@ def model_identifier(variant: Variant) -> str:
     return re.sub(r"^(?=\d)|\W", "_", variant.name, flags=re.ASCII)
 
 
-def _add_units(root: Any, units: Iterable[str]) -> None:
+def add_units(root: Any, units: Iterable[str]) -> None:
     by_name = {fmi_name(unit): parse_unit(unit) for unit in units if unit}
     definitions = element(root, "UnitDefinitions")
     for name, unit in sorted(({"s": parse_unit("s")} | by_name).items()):

@@ -82,7 +82,9 @@ class Variant:
         )
 
 
-def configure(model: Model, settings: Mapping[str, object] | None = None) -> Variant:
+def configure(
+    model: Model, settings: Mapping[str, object] | None = None, check_rules: bool = True
+) -> Variant:
     """Apply structural choices and start values, as typed, and check the model's own rules."""
     settings = settings or {}
     structure = tuple(
@@ -95,7 +97,7 @@ def configure(model: Model, settings: Mapping[str, object] | None = None) -> Var
         if name not in model.structural:
             values |= variant.parse(name, given)
     variant = replace(variant, values=values)
-    if "check" in variant.kernels:
+    if check_rules and "check" in variant.kernels:
         # Run as plain Python, so that a broken rule is reported before any compilation.
         record = variant.start_record()
         status = interpreted(variant.kernels["check"])(Fields(record[0]))

@@ -36,17 +36,19 @@ def is_system(path: Path) -> bool:
     return not {"model", "bodies", "joints"} & {key.lower() for key in read_toml(path)}
 
 
-def load_variant(target: str | Path, values: Mapping[str, object]) -> Variant:
+def load_variant(
+    target: str | Path, values: Mapping[str, object], check_rules: bool = True
+) -> Variant:
     """`target` is as `locate` gives it. `values` take precedence over a recipe's."""
     if isinstance(target, str):
-        return configure(load_model(target), values)
+        return configure(load_model(target), values, check_rules)
     if target.suffix.lower() != ".toml" or is_system(target):
         raise MbdError(f"{target.name} is not a model or a recipe.")
     recipe = validated(RecipeFile, read_toml(target), target.name)
     try:
         # A value for a whole array must not undo one for an element that was given later.
         own = {name: value for name, value in recipe.set.items() if name not in values}
-        variant = configure(load_model(recipe.model), {**own, **values})
+        variant = configure(load_model(recipe.model), {**own, **values}, check_rules)
         times = recipe.simulation.model_dump(exclude_none=True)
         experiment = Experiment(
             **vars(variant.experiment) | {n: _duration(n, time) for n, time in times.items()}

@@ -14,6 +14,7 @@ from mbdcore.cosim.engine import coding
 from mbdcore.cosim.instance import Texts
 from mbdcore.cosim.interface import REAL_TYPES, TEXT_TYPES, Variable
 from mbdcore.cosim.loop.tables import NUMBER
+from mbdcore.cosim.system import System
 from mbdcore.errors import MbdError
 from mbdcore.jit import Floats
 
@@ -32,6 +33,11 @@ def decode(variable: Variable, slots: Floats, texts: Texts) -> NDArray[Any]:
     if coding(variable) != NUMBER:
         return slots.view(variable.type.lower())
     return slots.astype(np.bool_ if variable.type == "Boolean" else np.int64)
+
+
+def source_files(target: str | Path, system: System) -> list[Path]:
+    files = [Path(target), system.settings.input, *(c.fmu.file for c in system.components)]
+    return [file for file in files if file]
 
 
 def check_destinations(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -59,6 +65,27 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
 
 
+def _arrow_table(columns: Sequence[Any], names: Sequence[str]) -> Any:
+    """Numbers go by their buffers: any other way has pyarrow import pandas, which is slow."""
+    import pyarrow
+
+    arrays = [
+        pyarrow.Array.from_buffers(
+            pyarrow.from_numpy_dtype(c.dtype), len(c), [None, pyarrow.py_buffer(c)]
+        )
+        if c.dtype.kind in "fiu"
+        else pyarrow.array(c)
+        for c in columns
+    ]
+    return pyarrow.Table.from_arrays(arrays, list(names))
+
+
+def _for_csv(column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype == object:
+        return np.array([as_text(text) for text in column], object)
+    return column.view(np.int8) if column.dtype == np.bool_ else column
+
+
 class CsvWriter:
     """Floats get the fewest digits that read back exactly; booleans are 0 and 1."""
 
@@ -72,16 +99,9 @@ class CsvWriter:
         self._file.write(header.getvalue().encode())
 
     def write(self, columns: Columns) -> None:
-        arrays = [
-            [as_text(text) for text in column]
-            if column.dtype == object
-            else column.view(np.int8)
-            if column.dtype == np.bool_
-            else column
-            for column in columns
-        ]
+        table = _arrow_table([_for_csv(column) for column in columns], self._names)
         options = self._arrow.csv.WriteOptions(include_header=False)
-        self._arrow.csv.write_csv(self._arrow.table(arrays, self._names), self._file, options)
+        self._arrow.csv.write_csv(table, self._file, options)
         self._file.flush()
 
     def close(self) -> None:
@@ -99,7 +119,7 @@ class ParquetWriter:
         self._writer: Any = None
 
     def write(self, columns: Columns) -> None:
-        self._pending.append(self._arrow.table(list(columns), self._names))
+        self._pending.append(_arrow_table(columns, self._names))
         if sum(table.nbytes for table in self._pending) > _ROW_GROUP_BYTES:
             self._flush()
 

@@ -19,7 +19,7 @@ from mbdcore.cosim.plan import Plan
 from mbdcore.cosim.summary import Summary
 from mbdcore.errors import unknown
 from mbdcore.jit import Floats
-from mbdcore.studies.results import Writer, check_destinations, decode, writer_for
+from mbdcore.studies.results import Writer, check_destinations, decode, source_files, writer_for
 from mbdcore.studies.targets import Loader
 from mbdcore.studies.thinning import Thinned
 
@@ -78,6 +78,11 @@ class Recorder:
             settings = self.simulation.plan.settings
             self.progress((rows[-1, 0] - settings.start) / (settings.stop - settings.start or 1.0))
 
+    def last_row(self) -> dict[str, Any]:
+        """Without the time."""
+        columns = self._decoded(self._chunks[-1][-1:])[1:]
+        return {name: c.tolist()[0] for name, c in zip(self.names[1:], columns, strict=True)}
+
     def result(self) -> Result:
         columns = dict(zip(self.names, self._decoded(np.vstack(self._chunks)), strict=True))
         return Result(
@@ -133,9 +138,8 @@ def run(
         record=record or None,
     )
     plan = Plan(system)
-    sources = [Path(target), system.settings.input, *(c.fmu.file for c in system.components)]
     destinations = [Path(path) for path in (output, report, summary) if path]
-    check_destinations(destinations, filter(None, sources))
+    check_destinations(destinations, source_files(target, system))
     make_writer = writer_for(Path(output)) if output else None
     build_libraries(plan)
     with Simulation(plan) as simulation, ExitStack() as files:

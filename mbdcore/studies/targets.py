@@ -26,7 +26,8 @@ _TIMES = ("start", "stop", "step", "output_interval", "min_step", "max_step")
 class Loader:
     """Opens each file once, however many components or cases use it."""
 
-    def __init__(self) -> None:
+    def __init__(self, check_rules: bool = True) -> None:
+        self._check_rules = check_rules
         self._fmus: dict[Path, Fmu] = {}
         self._located: dict[tuple[str | Path, Path], str | Path] = {}
 
@@ -50,11 +51,11 @@ class Loader:
 
     def component(self, name: str, target: str | Path, values: Mapping[str, object]) -> Component:
         if isinstance(target, str) or target.suffix.lower() not in (".fmu", ".py"):
-            variant = load_variant(target, values)
+            variant = load_variant(target, values, self._check_rules)
             fmu = _plugin_fmu(variant.model, tuple(variant.structure.items()))
             return Component(name, fmu, variant.values, origin=variant)
         if target.resolve() not in self._fmus:
-            self._fmus[target.resolve()] = _open_file(target)
+            self._fmus[target.resolve()] = open_file(target)
         return with_values(Component(name, self._fmus[target.resolve()]), values)
 
     def _locate(self, target: str | Path, folder: Path) -> str | Path:
@@ -126,7 +127,7 @@ def with_values(component: Component, values: Mapping[str, object]) -> Component
     return component
 
 
-def _open_file(path: Path) -> Fmu:
+def open_file(path: Path) -> Fmu:
     if path.suffix.lower() == ".fmu":
         return open_fmu(path)
     from mbdcore.cosim.python_slaves import open_script

@@ -61,6 +61,12 @@ def plot(
     }
 
 
+def table(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[TableView]:
+    """None if there are no rows."""
+    columns = dict(zip(header, zip(*rows, strict=True), strict=False))
+    return [TableView(title, columns)] if rows else []
+
+
 def animation(view: Animation) -> dict[str, Any]:
     return {
         "title": view.title,
@@ -74,13 +80,13 @@ def animation(view: Animation) -> dict[str, Any]:
     }
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def render(title: str, description: str, alert: str, sections: Sequence[Section]) -> str:
     environment = Environment(loader=FileSystemLoader(_HERE), autoescape=True, trim_blocks=True)
-    environment.filters["cell"] = _cell
+    environment.filters["cell"] = cell
     return environment.get_template("page.html").render(
         title=title,
         description=description,

@@ -43,12 +43,6 @@ def run_report(simulation: Simulation, thinned: Thinned) -> str:
     return page.render(plan.system.name, plan.system.description, summary.message, sections)
 
 
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[TableView]:
-    return (
-        [TableView(title, dict(zip(header, zip(*rows, strict=True), strict=True)))] if rows else []
-    )
-
-
 def _overview(simulation: Simulation, summary: Summary) -> page.Section:
     plan = simulation.plan
     figures = {
@@ -61,15 +55,17 @@ def _overview(simulation: Simulation, summary: Summary) -> page.Section:
         "Wall time (s)": f"{summary.wall_time:.3g}",
         "Real-time factor": f"{summary.real_time_factor:.3g}",
     }
-    section = page.Section("Run", tables=_table("Summary", list(figures), [list(figures.values())]))
+    section = page.Section(
+        "Run", tables=page.table("Summary", list(figures), [list(figures.values())])
+    )
     if 1 < len(plan.order) <= diagram.MOST_COMPONENTS:
         section.diagram = diagram.draw(plan, summary.time_shares)
     elif len(plan.order) > 1:
         shares = sorted(summary.time_shares.items(), key=lambda item: -item[1])
-        section.tables += _table(
+        section.tables += page.table(
             "Share of the time", ("Component", "Share"), [(n, f"{s:.2%}") for n, s in shares]
         )
-    section.tables += _table(
+    section.tables += page.table(
         "Coupling errors: how far each input was from its source",
         ("Connection", "RMS", "Largest", "Unit", "RMS per range"),
         [
@@ -77,7 +73,7 @@ def _overview(simulation: Simulation, summary: Summary) -> page.Section:
             for e in summary.coupling_errors
         ],
     )
-    section.tables += _table(
+    section.tables += page.table(
         "Power bonds",
         ("Bond", "Spurious energy", "Energy exchanged", "Unit"),
         [(b.bond, b.spurious, b.exchanged, b.unit) for b in summary.bonds],
@@ -129,7 +125,7 @@ def _component_section(
         (name, value, component.interface.elements[name].unit_name)
         for name, value in component.values.items()
     ]
-    section.tables += _table("Values set", ("Variable", "Value", "Unit"), given)
+    section.tables += page.table("Values set", ("Variable", "Value", "Unit"), given)
     return section
 
 
