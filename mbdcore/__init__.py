@@ -11,6 +11,7 @@ from mbdcore.errors import MbdError
 
 if TYPE_CHECKING:
     from mbdcore.studies.building import build
+    from mbdcore.studies.checking import check
     from mbdcore.studies.describing import info, list_models
     from mbdcore.studies.examples import copy_example, list_examples
     from mbdcore.studies.running import Result, run
@@ -22,6 +23,7 @@ __all__ = [
     "Result",
     "Sweep",
     "build",
+    "check",
     "copy_example",
     "info",
     "list_examples",
@@ -32,6 +34,7 @@ __all__ = [
 _MODULES = {
     "Result": "running",
     "build": "building",
+    "check": "checking",
     "copy_example": "examples",
     "info": "describing",
     "list_examples": "examples",

@@ -224,3 +224,16 @@ def sweep(
         )
     display.sweep_summary(result, list(varied), maximize or minimize)
     display.wrote(output, report)
+
+
+@app.command()
+def check(target: o.Target, values: o.Set = None) -> None:
+    """Check an FMU by validating and running it, or a system's wiring."""
+    from mbdcore.cli import display
+
+    with display.working("Checking"):
+        findings = mbdcore.check(target, o.assignments(values))
+    display.table(findings.items)
+    if findings.problems:
+        count, (_, topic, text) = len(findings.problems), findings.problems[0]
+        raise mbdcore.MbdError(f"{count} of the checks failed. The first, {topic}: {text}")

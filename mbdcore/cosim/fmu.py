@@ -54,7 +54,10 @@ def open_folder(folder: Path, label: str, validate: bool = False) -> Interface:
         return interface
     members = {
         ".".join(t.get("name") for t in (*reversed(list(node.iterancestors("Terminal"))), node)): {
-            member.get("memberName", member.get("variableName")): member.get("variableName")
+            member.get("memberName", member.get("variableName")): (
+                member.get("variableName"),
+                member.get("variableKind"),
+            )
             for member in node.iterfind("TerminalMemberVariable")
         }
         for node in read_xml(terminals, terminals.name).iter("Terminal")

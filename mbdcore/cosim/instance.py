@@ -2,7 +2,7 @@
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,10 @@ class Instance(ABC):
     def exit_initialization(self) -> None: ...
 
     @abstractmethod
+    def step(self, time: float, h: float) -> None:
+        """One step outside the loop."""
+
+    @abstractmethod
     def close(self, orderly: bool) -> None:
         """Free the instance, after terminating it if the run was orderly."""
 
@@ -91,6 +95,17 @@ class Instance(ABC):
             self.put(
                 [variable], [values.get(name, earlier.get(name, start)) for name, start in pairs]
             )
+
+    def read(self, variables: Iterable[Variable]) -> dict[str, Value]:
+        """Values by element name."""
+        by_type: dict[str, list[Variable]] = {}
+        for variable in variables:
+            by_type.setdefault(variable.type, []).append(variable)
+        values: dict[str, Value] = {}
+        for group in by_type.values():
+            names = [name for variable in group for name in variable.elements]
+            values |= zip(names, self.get(group), strict=True)
+        return values
 
     def failure(self, doing: str) -> MbdError:
         reason = " ".join(self.complaints[-3:]) or "It gave no reason."

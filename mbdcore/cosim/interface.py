@@ -96,8 +96,8 @@ class Interface:
     variables: Mapping[str, Variable]
     model_description: Any
     """As FMPy has read it."""
-    terminals: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """The variable behind each member of each terminal."""
+    terminals: Mapping[str, Mapping[str, tuple[str, str]]] = field(default_factory=dict)
+    """For each member of each terminal: its variable, and "signal", "inflow" or "outflow"."""
 
     @property
     def capabilities(self) -> Any:

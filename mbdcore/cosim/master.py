@@ -299,15 +299,8 @@ class Simulation:
         return float(again.engine.links["fastest"][index])
 
     def final_values(self, component: Component) -> Mapping[str, Any]:
-        """Every numeric variable of a component, by element name."""
-        by_type: dict[str, list[Any]] = {}
-        for variable in component.interface.variables.values():
-            by_type.setdefault(variable.type, []).append(variable)
-        values: dict[str, Value] = {}
-        for variables in by_type.values():
-            names = [name for variable in variables for name in variable.elements]
-            values |= zip(names, self.instances[component].get(variables), strict=True)
-        return values
+        """Every variable of a component, by element name."""
+        return self.instances[component].read(component.interface.variables.values())
 
     def summary(self) -> Summary:
         threads = max(len(self._groups), 1)

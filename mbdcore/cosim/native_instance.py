@@ -256,6 +256,12 @@ class NativeInstance(Instance):
                     self.call("UpdateDiscreteStates", *pointers, ctypes.byref(ctypes.c_double()))
             self.call("EnterStepMode")
 
+    def step(self, time: float, h: float) -> None:
+        answers: list[Any] = [*(ctypes.c_bool() for _ in range(3)), ctypes.c_double()]
+        pointers = [ctypes.byref(answer) for answer in answers if self._fmi == 3]
+        with self._doing(f"at t = {time:.10g} s"):
+            self.call("DoStep", time, h, False, *pointers)
+
     def termination_time(self) -> float | None:
         terminated, time = ctypes.c_int(), ctypes.c_double()
         if self._fmi == 2:

@@ -29,6 +29,7 @@ class PythonInstance(Instance):
         with self._doing("to instantiate"):
             self.slave = fmu.make_slave(instance_name=name, resources=str(resources), visible=False)
         self._saved: list[tuple[Any, Any]] = []
+        self._keeps_own_state = "Fmi2Slave." not in self.slave._get_fmu_state.__qualname__
         self._warnings = 0
         self.functions = {"step": self.callback(_STEP, self._step)}
         if interface.capabilities.canGetAndSetFMUstate:
@@ -82,6 +83,12 @@ class PythonInstance(Instance):
         with self._doing("to initialize"):
             self.slave.exit_initialization_mode()
 
+    def step(self, time: float, h: float) -> None:
+        with self._doing(f"at t = {time:.10g} s"):
+            status = self._step(0, time, h)
+        if status != OK:
+            raise self.failure(f"at t = {time:.10g} s")
+
     def close(self, orderly: bool) -> None:
         if orderly:
             with self._doing("to terminate"):
@@ -111,6 +118,9 @@ class PythonInstance(Instance):
         PythonFMU's own state covers only registered variables. Restoring in place keeps the
         objects that their getters and setters are bound to.
         """
+        self._own_state = self.slave._get_fmu_state()
+        if self._keeps_own_state:
+            return
         self._saved, pending, seen = [], [self.slave], {id(self.slave.vars)}
         while pending:
             item = pending.pop()
@@ -125,9 +135,11 @@ class PythonInstance(Instance):
                 pending += item
             elif hasattr(item, "__dict__"):
                 pending.append(vars(item))
-        self._own_state = self.slave._get_fmu_state()
 
     def _restore(self, handle: int, state: int) -> None:
+        if self._keeps_own_state:
+            self.slave._set_fmu_state(self._own_state)
+            return
         for item, content in self._saved:
             if isinstance(item, np.ndarray):
                 if item.flags.writeable:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mbdcore.cosim.interface import REAL_TYPES, TEXT_TYPES, Variable
 from mbdcore.cosim.system import Connection, Port, System
@@ -45,7 +45,8 @@ def wires_of(system: System, problems: list[str] | None = None) -> list[Wire]:
     wires: list[Wire] = []
     for connection in system.connections:
         try:
-            wires += [_wire(connection, *pair) for pair in _pairs(system, connection)]
+            for member in member_connections(system, connection):
+                wires += [_wire(member, *pair) for pair in _pairs(system, member)]
         except MbdError as error:
             message = f"Connection {connection.source} -> {connection.target}: {error}"
             if problems is None:
@@ -64,24 +65,34 @@ def wires_of(system: System, problems: list[str] | None = None) -> list[Wire]:
     return wires
 
 
-def _pairs(system: System, connection: Connection) -> Iterator[tuple[Port, Port]]:
+def member_connections(system: System, connection: Connection) -> list[Connection]:
+    """Between two terminals, one connection for each member. Otherwise the connection itself."""
     (near, near_name), (far, far_name) = map(system.split, (connection.source, connection.target))
-    if near_name in near.interface.terminals and far_name in far.interface.terminals:
-        ours, theirs = near.interface.terminals[near_name], far.interface.terminals[far_name]
-        if set(ours) != set(theirs):
-            odd = ", ".join(sorted(set(ours) ^ set(theirs)))
-            raise MbdError(f"the terminals' members differ in {odd}.")
-        ends = [(near.prefix + ours[member], far.prefix + theirs[member]) for member in ours]
-        ends = [e[::-1] if system.ports(e[0])[0].variable.causality == "input" else e for e in ends]
-    else:
-        ends = [(connection.source, connection.target)]
-    for source, target in ends:
-        sources, targets = system.ports(source, "output"), system.ports(target, "input")
-        if len(sources) != len(targets):
-            raise MbdError(
-                f"{source} has {len(sources)} elements, but {target} has {len(targets)}."
-            )
-        yield from zip(sources, targets, strict=True)
+    ours, theirs = near.interface.terminals.get(near_name), far.interface.terminals.get(far_name)
+    if ours is None or theirs is None:
+        return [connection]
+    if set(ours) != set(theirs):
+        odd = ", ".join(sorted(set(ours) ^ set(theirs)))
+        raise MbdError(f"the terminals' members differ in {odd}.")
+    if (connection.gain, connection.offset) != (1.0, 0.0):
+        raise MbdError("terminals take no gain or offset. Connect their variables one by one.")
+    members = []
+    for member, (name, kind) in ours.items():
+        source, target = near.prefix + name, far.prefix + theirs[member][0]
+        if system.ports(source)[0].variable.causality == "input":
+            source, target = target, source
+        # What flows into the one flows out of the other.
+        gain = -1.0 if kind in ("inflow", "outflow") and kind == theirs[member][1] else 1.0
+        members.append(replace(connection, source=source, target=target, gain=gain))
+    return members
+
+
+def _pairs(system: System, connection: Connection) -> Iterator[tuple[Port, Port]]:
+    source, target = connection.source, connection.target
+    sources, targets = system.ports(source, "output"), system.ports(target, "input")
+    if len(sources) != len(targets):
+        raise MbdError(f"{source} has {len(sources)} elements, but {target} has {len(targets)}.")
+    return zip(sources, targets, strict=True)
 
 
 def _wire(connection: Connection, source: Port, target: Port) -> Wire:

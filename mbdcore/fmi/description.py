@@ -55,6 +55,18 @@ def model_description(
     return document(root)
 
 
+def terminals_description(variant: Variant) -> bytes:
+    root = element(None, "fmiTerminalsAndIcons", fmiVersion="3.0")
+    group = element(root, "Terminals")
+    for name, terminal in variant.terminals.items():
+        attributes = {"name": name, "matchingRule": "plug", "description": terminal.description}
+        node = element(group, "Terminal", **attributes)
+        for member, (variable, kind) in terminal.members.items():
+            names = {"variableName": variable, "memberName": member}
+            element(node, "TerminalMemberVariable", **names, variableKind=kind)
+    return document(root)
+
+
 def model_identifier(variant: Variant) -> str:
     """The name of the library, which must be a C identifier."""
     return re.sub(r"^(?=\d)|\W", "_", variant.name, flags=re.ASCII)

@@ -2,15 +2,16 @@
 
 import uuid
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from mbdcore import __version__
 from mbdcore.cache import cache_folder, digest, write_whole
-from mbdcore.fmi.description import model_description, model_identifier
+from mbdcore.fmi.description import model_description, model_identifier, terminals_description
 from mbdcore.fmi.documentation import documentation_files
 from mbdcore.fmi.native import exporter_digest, kernel_digest, link_library
 from mbdcore.model.variant import Variant
-from mbdcore.platforms import Platform
+from mbdcore.platforms import Platform, usable_cores
 
 
 class NativeFmu:
@@ -40,13 +41,25 @@ class NativeFmu:
     def files(self, platforms: Sequence[Platform]) -> dict[str, bytes]:
         files = documentation_files(self.variant, "native")
         files["modelDescription.xml"] = (self.folder / "modelDescription.xml").read_bytes()
-        for platform in platforms:
-            library = self.library(platform)
+        if self.fmi == 3 and self.variant.terminals:
+            files["terminalsAndIcons/terminalsAndIcons.xml"] = terminals_description(self.variant)
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            libraries = list(pool.map(self.library, platforms))
+        for platform, library in zip(platforms, libraries, strict=True):
             files[f"binaries/{platform.folder(self.fmi)}/{library.name}"] = library.read_bytes()
         return files
 
     def _capabilities(self) -> dict[str, object]:
         derivatives = "derivatives" in self.variant.kernels
+        if self.fmi == 3:
+            return {
+                "canHandleVariableCommunicationStepSize": True,
+                "canGetAndSetFMUState": True,
+                "canSerializeFMUState": True,
+                "providesDirectionalDerivatives": derivatives,
+                "providesIntermediateUpdate": True,
+                "hasEventMode": True,
+            }
         return {
             "canHandleVariableCommunicationStepSize": True,
             "canInterpolateInputs": True,
@@ -62,7 +75,7 @@ def content_digest(variant: Variant, fmi: int) -> str:
     model = variant.model
     return digest(
         (__version__, exporter_digest(), fmi, kernel_digest(variant)),
-        (variant.name, variant.summary, variant.experiment, model.failures, model.terminals),
+        (variant.name, variant.summary, variant.experiment, model.failures, variant.terminals),
         [
             (name, type(v).__name__, vars(v) | {"start": None})
             for name, v in variant.variables.items()

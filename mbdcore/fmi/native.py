@@ -54,10 +54,14 @@ def kernel_object(variant: Variant, platform: Platform) -> Path:
 
 
 def runtime_sources(fmi: int) -> list[Path]:
-    return [_RUNTIME / name for name in (*_CORE, f"fmi{fmi}.c")]
+    return [*(_RUNTIME / name for name in _CORE), *sorted(_RUNTIME.glob(f"fmi{fmi}*.c"))]
 
 
 def link_library(variant: Variant, fmi: int, token: str, platform: Platform, name: str) -> bytes:
+    linked_before = cache_folder("linked") / str(platform)
+    if platform.system == "windows" and not linked_before.exists():
+        _logger.info("Linking for %s, which takes a minute the first time", platform)
+        linked_before.touch()
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "model.c")
         data.write_text(model_source(variant, fmi, token), "ascii")

@@ -101,9 +101,7 @@ def _operation(symbol: str) -> str:
         parts.append(rest[length.end() : end])
         rest = rest[end:]
     outer = [part for part in parts if not part.startswith("_3c")][:4]
-    if len(outer) < 4:
-        return ""
-    name = re.sub(r"^(_?(ol|impl|numpy|np)_)+|(_(impl|nd|\d))+$", "", outer[3])
-    if "allocate" in name:
+    name = re.sub(r"^(_?(ol|impl|numpy|np)_)+|(_(impl|nd|\d))+$", "", "".join(outer[3:]))
+    if "allocate" in name or symbol.startswith("NRT_"):
         return " (an expression on whole arrays, such as a + b or a[:] = b)"
-    return f" (through {name})"
+    return f" (through {name})" if name else ""

@@ -13,6 +13,7 @@ from mbdcore.model.variables import (
     State,
     Structural,
     Table,
+    Terminal,
     Work,
 )
 from mbdcore.model.variant import Variant, configure
@@ -32,6 +33,7 @@ __all__ = [
     "State",
     "Structural",
     "Table",
+    "Terminal",
     "Variant",
     "Work",
     "configure",

@@ -9,7 +9,7 @@ from numba.extending import is_jitted
 
 from mbdcore.errors import MbdError
 from mbdcore.jit import Function, kernel
-from mbdcore.model.variables import Field, Structural
+from mbdcore.model.variables import Field, Structural, Terminal
 from mbdcore.model.views import Recording, View
 
 OK = 0
@@ -33,6 +33,7 @@ class Prepared:
     facts: Mapping[str, str] = field(default_factory=dict)
     kernels: Mapping[str, Callable[..., int]] = field(default_factory=dict)
     """Jitted kernels by role, for a model whose structure decides which ones it needs."""
+    terminals: Mapping[str, Terminal] = field(default_factory=dict)
 
 
 class Model:
@@ -48,7 +49,7 @@ class Model:
         description: str = "",
         experiment: Experiment = Experiment(),
         /,
-        **fields: Field | Structural,
+        **fields: Field | Structural | Terminal,
     ) -> None:
         if not (name.isidentifier() and name.isascii()):
             raise MbdError(f"A model's name must be an ASCII identifier, not '{name}'.")
@@ -56,10 +57,10 @@ class Model:
         self.description = description
         self.experiment = experiment
         self.structural = {n: f for n, f in fields.items() if isinstance(f, Structural)}
-        self.fields = {n: f for n, f in fields.items() if not isinstance(f, Structural)}
+        self.fields = {n: f for n, f in fields.items() if not isinstance(f, Structural | Terminal)}
         self.kernels: dict[str, Callable[..., int]] = {}
         self.failures = {RAISED: "The model's kernel raised an exception."}
-        self.terminals: dict[str, dict[str, str]] = {}
+        self.terminals = {n: f for n, f in fields.items() if isinstance(f, Terminal)}
         self.preparation: Callable[[SimpleNamespace], Prepared] = lambda structure: Prepared()
         self.views: Callable[[Recording], list[View]] = lambda recording: []
 

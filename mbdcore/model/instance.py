@@ -92,6 +92,16 @@ class Instance:
             np.minimum(flags, OLD_SLOPE, out=flags)
         self._outputs_current = False
 
+    def save(self) -> bytes:
+        """The state, which `restore` takes back."""
+        saved = self.record.view(np.uint8)[: self.variant.layout.saved_size]
+        return bytes([self._started]) + saved.tobytes()
+
+    def restore(self, state: bytes) -> None:
+        self._started, self._rules_checked, self._outputs_current = bool(state[0]), False, False
+        saved = np.frombuffer(state, np.uint8, offset=1)
+        self.record.view(np.uint8)[: self.variant.layout.saved_size] = saved
+
     def _locate(self, name: str) -> tuple[str, int | None]:
         if name in self.variant.element_index:
             return self.variant.element_index[name]

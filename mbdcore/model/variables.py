@@ -1,8 +1,8 @@
 """The kinds of variable that a model declares."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -185,6 +185,26 @@ class Structural(_Bounded):
         value = (parse_integer if isinstance(self.default, int) else parse_real)(name, given)
         self.bounds.check(name, value)
         return value
+
+
+@dataclass(frozen=True)
+class Terminal:
+    """A mechanical port: variables by member name, so that it can be connected in one go.
+
+    Connected `signals` are equal. A force is an inflow if it acts on this model, and an outflow if
+    this model exerts it.
+    """
+
+    description: str
+    signals: Mapping[str, str]
+    inflows: Mapping[str, str] = field(default_factory=dict)
+    outflows: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def members(self) -> dict[str, tuple[str, str]]:
+        """Each member's variable, and its kind in FMI's words."""
+        kinds = {"signal": self.signals, "inflow": self.inflows, "outflow": self.outflows}
+        return {m: (name, kind) for kind, group in kinds.items() for m, name in group.items()}
 
 
 Field: TypeAlias = Variable | Work | Table

@@ -13,7 +13,7 @@ from mbdcore.errors import MbdError, unknown
 from mbdcore.jit import interpreted
 from mbdcore.model.declaration import OK, Experiment, Model
 from mbdcore.model.layout import Layout, elements, lay_out
-from mbdcore.model.variables import Field, Scalar, Table, Variable
+from mbdcore.model.variables import Field, Scalar, Table, Terminal, Variable
 from mbdcore.records import Fields
 from mbdcore.values import element_names
 
@@ -28,6 +28,7 @@ class Variant:
     fields: Mapping[str, Field]
     facts: Mapping[str, str]
     kernels: Mapping[str, Callable[..., int]]
+    terminals: Mapping[str, Terminal]
     layout: Layout
     values: Mapping[str, Scalar]
     """The start values that differ from the declared ones, by element name."""
@@ -119,6 +120,11 @@ def _prepared(model: Model, structure: tuple[tuple[str, float | int | str], ...]
         for _, name, _, _ in Formatter().parse(template):
             if name is not None and name not in scalars:
                 raise unknown("scalar field", name, scalars, f" in the message '{template}'")
+    terminals = {**model.terminals, **prepared.terminals}
+    for label, terminal in terminals.items():
+        for member, _ in terminal.members.values():
+            if not isinstance(fields.get(member), Variable):
+                raise unknown("variable", member, fields, f" in the terminal {label}")
     return Variant(
         model=model,
         name=model.name,
@@ -128,6 +134,7 @@ def _prepared(model: Model, structure: tuple[tuple[str, float | int | str], ...]
         fields=fields,
         facts=prepared.facts,
         kernels=kernels,
+        terminals=terminals,
         layout=layout,
         values={},
     )

@@ -35,6 +35,10 @@ def build(
         raise MbdError(f"--fmi must be 2 or 3, not {fmi}.")
     if runtime not in RUNTIMES:
         raise unknown("runtime", runtime, RUNTIMES)
+    if runtime == "python" and fmi == 3:
+        raise MbdError("--runtime python builds FMI 2 only, so it cannot go with --fmi 3.")
+    if runtime == "python" and platform:
+        raise MbdError("--runtime python takes no --platform: PythonFMU's binaries all go in.")
     platforms = choose_platforms([platform] if isinstance(platform, str) else platform, fmi)
     sources, folder = _sources(target)
     variants = [load_variant(source, set or {}) for source in sources]
@@ -42,7 +46,12 @@ def build(
     finished: list[Path] = []
 
     def write(variant: Variant, path: Path) -> None:
-        write_archive(path, NativeFmu(variant, fmi).files(platforms))
+        if runtime == "python":
+            from mbdcore.fmi.python_export import python_runtime_files
+
+            write_archive(path, python_runtime_files(variant))
+        else:
+            write_archive(path, NativeFmu(variant, fmi).files(platforms))
         finished.append(path)
         if progress:
             progress(len(finished) / len(paths))

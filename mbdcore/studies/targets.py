@@ -139,7 +139,8 @@ def open_file(path: Path) -> Fmu:
 def _plugin_fmu(model: Model, structure: tuple[tuple[str, object], ...]) -> Fmu:
     """One FMU serves all start values, which are set as any importer would set them."""
     native = NativeFmu(configure(model, dict(structure)))
-    interface = open_folder(native.folder, model.name)
+    terminals = {name: terminal.members for name, terminal in native.variant.terminals.items()}
+    interface = replace(open_folder(native.folder, model.name), terminals=terminals)
     return Fmu(interface, native.folder, library=partial(native.library, this_platform()))
 
 

@@ -19,6 +19,7 @@ from mbdcore.model import (
     Scratch,
     Structural,
     Table,
+    Terminal,
     Work,
 )
 from mbdcore.model.views import Animation, Recording, View
@@ -80,6 +81,16 @@ sliding_beam = Model(
     peak_bending_moment=Output(0.0, "N*m", "Largest bending_moment so far"),
     peak_tip_deflection=Output(0.0, "m", "Largest magnitude of tip_deflection so far"),
     slider_location=Output(0.0, "m", "Where the model has the slider, after smoothing"),
+    tip=Terminal(
+        "The tip, across the beam",
+        {"position": "tip_deflection", "velocity": "tip_velocity"},
+        inflows={"force": "tip_force"},
+    ),
+    base=Terminal(
+        "What holds the root and the slider",
+        {"acceleration": "base_acceleration", "slider_position": "slider_position"},
+        inflows={name: name for name in ("root_force", "root_moment", "slider_force")},
+    ),
     path=Work(dtype=PATH),
     mass=Work(),
     nearest=Work(),

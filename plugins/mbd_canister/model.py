@@ -30,6 +30,7 @@ from mbdcore.model import (
     Prepared,
     Record,
     Structural,
+    Terminal,
     Work,
     kernel,
 )
@@ -52,6 +53,11 @@ canister_drop = Model(
     Experiment(stop=3.0, step=1e-3),
     impact_rows=Structural(32, "How many impacts the impacts table holds", minimum=1, maximum=2000),
     **VARIABLES,
+    hook=Terminal(
+        "The hook that carries the sling",
+        {"position": "hook_position", "velocity": "hook_velocity"},
+        outflows={"force": "sling_force"},
+    ),
     canister=Work(dtype=CANISTER),
     bodies=Work(2, BODY),
     log=Work(dtype=IMPACT_LOG),

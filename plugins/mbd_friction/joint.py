@@ -7,7 +7,18 @@ from mbdcore.mechanics.friction import friction_torque
 from mbdcore.mechanics.friction_joint import JOINT_STATE, Joint, advance_smooth, stored_energy
 from mbdcore.mechanics.signals import Ramp
 from mbdcore.mechanics.stick_slip import advance_exact, start_phase
-from mbdcore.model import OK, Experiment, Input, Model, Output, Parameter, Record, Work, kernel
+from mbdcore.model import (
+    OK,
+    Experiment,
+    Input,
+    Model,
+    Output,
+    Parameter,
+    Record,
+    Terminal,
+    Work,
+    kernel,
+)
 
 friction_joint = Model(
     "friction_joint",
@@ -53,6 +64,8 @@ friction_joint = Model(
     friction_heat=Output(0.0, "J", "The part of dissipated_energy lost to friction"),
     energy=Output(0.0, "J", "Kinetic energy of the rod plus that in the spring"),
     work=Output(0.0, "J", "Work done by drive_torque and by the case"),
+    rod=Terminal("The rod's shaft", {"speed": "w_r"}, inflows={"torque": "drive_torque"}),
+    case=Terminal("The case", {"speed": "w_c"}, outflows={"torque": "mean_torque"}),
     state=Work(dtype=JOINT_STATE),
 )
 BREAKAWAY_TOO_LOW = friction_joint.failure(BREAKAWAY_RULE)

@@ -1,7 +1,7 @@
 """`rotational_friction`: the friction law alone."""
 
 from mbdcore.mechanics.friction import FrictionLaw, friction_torque
-from mbdcore.model import OK, Input, Model, Output, Parameter, Record, kernel
+from mbdcore.model import OK, Input, Model, Output, Parameter, Record, Terminal, kernel
 
 LAW_PARAMETERS = {
     "breakaway_torque": Parameter(
@@ -38,6 +38,8 @@ rotational_friction = Model(
     w_c=Input(0.0, "rad/s", "Speed of the case"),
     torque=Output(0.0, "N*m", "Torque from the rod to the case", feedthrough=("w_r", "w_c")),
     power_loss=Output(0.0, "W", "Power turned into heat", feedthrough=("w_r", "w_c")),
+    rod=Terminal("The rod's side", {"speed": "w_r"}, inflows={"torque": "torque"}),
+    case=Terminal("The case's side", {"speed": "w_c"}, outflows={"torque": "torque"}),
 )
 BREAKAWAY_TOO_LOW = rotational_friction.failure(BREAKAWAY_RULE)
 

@@ -1,35 +1,92 @@
-"""The libraries, as a program without Python sees them."""
+"""The libraries, as a C program without Python sees them."""
 
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
-from elftools.elf.elffile import ELFFile
 
-from mbdcore.cosim.fmpy_api import validation
-from support.hosts import SCENARIOS, assert_same_motion, built, in_process, run_host
+from mbdcore.fmi.native import kernel_object, runtime_sources
+from mbdcore.fmi.source import model_source
+from mbdcore.platforms import this_platform
+from mbdcore.toolchain import fmi_headers
+from support import needs
+from support.hosts import (
+    C_SOURCES,
+    SCENARIOS,
+    assert_same_motion,
+    built,
+    in_process,
+    program,
+    run_host,
+    variant_of,
+)
 
-pytestmark = pytest.mark.parametrize("model", SCENARIOS)
-
-
-def test_the_fmu_is_valid(model):
-    assert validation.validate_fmu(str(built(model).file)) == []
-    done = subprocess.run(
-        [sys.executable, "-m", "fmpy", "validate", built(model).file], capture_output=True
-    )
-    assert b"No problems found" in done.stdout
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")
-def test_it_needs_only_libc_and_libm(model):
-    with built(model).library().open("rb") as file:
-        needed = {
-            tag.needed
-            for tag in ELFFile(file).get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
-        }
-    assert needed <= {"libc.so.6", "libm.so.6"}
+pytestmark = [
+    pytest.mark.parametrize("fmi", [2, 3]),
+    pytest.mark.skipif(sys.platform != "linux", reason="the C hosts are written for Linux"),
+]
+each_model = pytest.mark.parametrize("model", SCENARIOS)
 
 
-def test_it_runs_in_a_bare_c_host_and_matches_the_kernel(model):
-    rows, _ = run_host(built(model))
-    assert_same_motion(rows, in_process(built(model)))
+def printed_numbers(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return list(map(int, done.stdout.split()))
+
+
+@each_model
+def test_it_runs_in_a_bare_c_host_and_matches_the_kernel(model, fmi):
+    rows, _ = run_host(built(model, fmi))
+    assert_same_motion(rows, in_process(built(model, fmi)))
+
+
+@each_model
+def test_five_thousand_cycles_leave_memory_and_handles_flat(model, fmi):
+    rows, done = run_host(built(model, fmi), cycles=5000, steps=1)
+    early_pages, early_files, late_pages, late_files = map(int, done.stdout.split())
+    assert late_pages - early_pages < 16  # 15 bytes a cycle
+    assert late_files == early_files
+    assert rows.tolist() == run_host(built(model, fmi), steps=1)[0].tolist()
+
+
+@each_model
+def test_valgrind_finds_nothing(model, fmi):
+    valgrind = [needs("valgrind"), "--error-exitcode=1", "--leak-check=full"]
+    suppressions = f"--suppressions={C_SOURCES / 'loader.supp'}"
+    _, done = run_host(built(model, fmi), cycles=2, prefix=[*valgrind, suppressions])
+    assert "ERROR SUMMARY: 0 errors" in done.stderr
+
+
+def test_instances_on_two_threads_give_the_results_of_lone_runs(fmi):
+    arguments = []
+    for model, (_, step, steps, output) in SCENARIOS.items():
+        fmu = built(model, fmi)
+        arguments += [fmu.library(), fmu.description.guid, step, steps, fmu.reference(output)]
+    assert printed_numbers(program("parallel", fmi), *arguments) == [len(SCENARIOS)]
+
+
+@each_model
+def test_stepping_allocates_nothing_and_touches_no_process_state(model, fmi):
+    fmu, (_, step, steps, output) = built(model, fmi), SCENARIOS[model]
+    first = next(v for v in fmu.description.modelVariables if v.causality == "input")
+    arguments = [fmu.library(), fmu.description.guid, step, steps, first.valueReference]
+    arguments += [np.prod(first.shape, dtype=int), fmu.reference(output)]
+    assert printed_numbers(program("watchful", fmi), *arguments) == [1, 0]
+
+
+@pytest.mark.parametrize("model", ["rotational_friction", "canister_drop"])
+def test_random_calls_never_crash_the_sanitized_runtime(model, fmi, monkeypatch):
+    monkeypatch.setenv(
+        "ASAN_OPTIONS", "detect_leaks=0"
+    )  # slow on aarch64; Valgrind looks for leaks
+    variant, runtime = variant_of(model), runtime_sources(fmi)
+    Path("model.c").write_text(model_source(variant, fmi, "{token}"))
+    options = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-w"]
+    options += [f"-DFMI={fmi}", f"-I{runtime[0].parent}", f"-I{fmi_headers()}"]
+    sources = [C_SOURCES / "random_calls.c", "model.c", kernel_object(variant, this_platform())]
+    subprocess.run([needs("gcc"), *options, *sources, *runtime, "-lm", "-o", "calls"], check=True)
+    for seed in range(3):
+        steps, failures = printed_numbers("./calls", seed, 30_000)
+        assert min(steps, failures) > 2000

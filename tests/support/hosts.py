@@ -3,10 +3,11 @@
 import subprocess
 import zipfile
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import mbdcore
 from mbdcore.cache import cache_folder, digest, replacing
@@ -15,15 +16,22 @@ from mbdcore.cosim.fmu import ScratchFolder
 from mbdcore.model import Instance, configure, load_model
 from mbdcore.platforms import PLATFORMS, this_platform
 from mbdcore.toolchain import run_compiler
+from support import needs
 
 C_SOURCES = Path(__file__).parent / "c"
 
-# Start values that set each model in motion without any input, with a step and a count of steps.
+# Start values that set each model in motion without any input, then a step, a count of steps,
+# and an output that moves.
 SCENARIOS = {
-    "rotational_friction": ({"w_r": 0.03}, 0.1, 3),
-    "friction_joint": ({"stiffness": 100, "damping": 0.5, "w_c": 0.2}, 0.05, 60),
-    "canister_drop": ({"drop_height": 0.5, "restitution": 0.5}, 0.01, 50),
-    "sliding_beam": ({"tip_force": -1, "gravity": 9.81, "tip_mass": 0.5}, 0.01, 5),
+    "rotational_friction": ({"w_r": 0.03}, 0.1, 3, "torque"),
+    "friction_joint": ({"stiffness": 100, "damping": 0.5, "w_c": 0.2}, 0.05, 60, "angle"),
+    "canister_drop": ({"drop_height": 0.5, "restitution": 0.5}, 0.01, 50, "kinetic_energy"),
+    "sliding_beam": (
+        {"tip_force": -1, "gravity": 9.81, "tip_mass": 0.5},
+        0.01,
+        5,
+        "tip_deflection",
+    ),
 }
 
 
@@ -35,13 +43,16 @@ class Built:
     folder: Path
     keep_alive: object
 
-    @property
+    @cached_property
     def description(self):
         return fmpy.read_model_description(self.folder)
 
     def library(self, platform=None):
         platform = platform or this_platform()
         return next((self.folder / "binaries" / platform.folder(self.fmi)).iterdir())
+
+    def reference(self, name):
+        return next(v.valueReference for v in self.description.modelVariables if v.name == name)
 
     def real_outputs(self):
         variables = self.description.modelVariables
@@ -75,7 +86,7 @@ def program(name, fmi, platform=None):
 
 def run_host(fmu, platform=None, cycles=1, prefix=(), environment=None, steps=None):
     """The real outputs at each step, and what the host printed."""
-    _, step, scenario_steps = SCENARIOS[fmu.model]
+    _, step, scenario_steps, _ = SCENARIOS[fmu.model]
     steps = scenario_steps if steps is None else steps
     outputs = [f"{v.valueReference}:{np.prod(v.shape, dtype=int)}" for v in fmu.real_outputs()]
     library = fmu.library(PLATFORMS.get(platform))
@@ -86,10 +97,21 @@ def run_host(fmu, platform=None, cycles=1, prefix=(), environment=None, steps=No
     return np.fromfile("rows.bin").reshape(steps + 1, -1), done
 
 
+def emulator(architecture):
+    libraries = Path(f"/usr/{architecture}-linux-gnu")
+    if not libraries.is_dir():
+        pytest.skip(f"the C library for {architecture} is not installed")
+    return [needs(f"qemu-{architecture}"), "-L", str(libraries)]
+
+
+def variant_of(model):
+    return configure(load_model(model), SCENARIOS[model][0])
+
+
 def in_process(fmu):
     """What `run_host` should give, from Numba's JIT."""
-    values, step, steps = SCENARIOS[fmu.model]
-    instance, rows = Instance(configure(load_model(fmu.model), values)), []
+    _, step, steps, _ = SCENARIOS[fmu.model]
+    instance, rows = Instance(variant_of(fmu.model)), []
     names = [variable.name for variable in fmu.real_outputs()]
     for _ in range(steps + 1):
         rows.append(np.hstack([instance[name] for name in names]))

@@ -41,7 +41,7 @@ typedef struct {
     char *name;
     void *environment;
     Callback *logger, *intermediate_update;
-    bool logging[CATEGORY_COUNT], event_mode_used;
+    bool logging[CATEGORY_COUNT], event_mode_used, calling_back;
     double intermediate_step;
     Snapshot *snapshots;
 } Instance;

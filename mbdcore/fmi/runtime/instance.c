@@ -44,8 +44,8 @@ Instance *create(const char *name, const char *token, Callback *logger, void *en
 
 void destroy(Instance *instance) {
     if (!instance) return;
-    if (instance->progress.mode == INTERMEDIATE) { /* the step that is under way still needs it */
-        wrong_mode(instance, "Freeing the instance");
+    if (instance->calling_back) { /* the step that is under way still needs it */
+        fail(instance, "The instance cannot be freed within a step.");
         return;
     }
     while (instance->snapshots) {

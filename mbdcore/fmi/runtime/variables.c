@@ -88,6 +88,7 @@ static inline void set_continuous(Instance *instance, const Variable *input, siz
     if (instance->progress.mode == INTERMEDIATE) { /* the value is the one at the step's end */
         *slope = (value - *current) / instance->intermediate_step;
         *has_slope = NEW_SLOPE;
+        if (!isfinite(*slope)) *slope = 0; /* a step too short to have a slope */
         return;
     }
     *current = value;

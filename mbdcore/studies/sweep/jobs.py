@@ -13,6 +13,7 @@ from mbdcore.cosim.interface import Value
 from mbdcore.cosim.master import Simulation
 from mbdcore.cosim.plan import Plan
 from mbdcore.cosim.system import Component, System
+from mbdcore.cosim.wiring import member_connections
 from mbdcore.errors import MbdError
 from mbdcore.platforms import Platform
 from mbdcore.studies.packaging import fmu_bytes
@@ -53,7 +54,10 @@ def make_job(system: System, platforms: Sequence[Platform], shares_disk: bool) -
     interval = settings.output_interval or settings.stop - settings.start or None
     named = Path(settings.input.name) if settings.input else None
     bare = replace(
-        system, components=[], settings=replace(settings, output_interval=interval, input=named)
+        system,
+        components=[],
+        connections=[m for c in system.connections for m in member_connections(system, c)],
+        settings=replace(settings, output_interval=interval, input=named),
     )
     fmus = [
         fmu.file.resolve() if shares_disk and fmu.file else data
