@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mbdcore.studies.checking import check
     from mbdcore.studies.describing import info, list_models
     from mbdcore.studies.examples import copy_example, list_examples
+    from mbdcore.studies.packing import pack
     from mbdcore.studies.running import Result, run
     from mbdcore.studies.sweep import Sweep, sweep
 
@@ -28,6 +29,7 @@ __all__ = [
     "info",
     "list_examples",
     "list_models",
+    "pack",
     "run",
     "sweep",
 ]
@@ -39,6 +41,7 @@ _MODULES = {
     "info": "describing",
     "list_examples": "examples",
     "list_models": "describing",
+    "pack": "packing",
     "run": "running",
     "Sweep": "sweep",
     "sweep": "sweep",

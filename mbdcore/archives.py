@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from lxml import etree
@@ -58,25 +59,47 @@ def unpack(path: Path, folder: Path, room: int = MOST_UNPACKED_BYTES) -> int:
     return size
 
 
-def read_xml(path: Path, name: str) -> Any:
+def _xml_bytes(path: Path, name: str) -> bytes:
     if not path.is_file():
         raise MbdError(f"{name} is missing.")
     if path.stat().st_size > MOST_XML_BYTES:
         raise MbdError(f"{name} is larger than the limit of {MOST_XML_BYTES // 2**20} MiB.")
-    return parse_xml(path.read_bytes(), name)
+    return path.read_bytes()
+
+
+def _refusing_entities(name: str) -> expat.XMLParserType:
+    def refuse(*_: object) -> None:
+        raise MbdError(f"{name} declares XML entities, which are not accepted.")
+
+    parser = expat.ParserCreate()
+    parser.EntityDeclHandler = refuse
+    return parser
+
+
+def read_plain_xml(path: Path) -> Element:
+    """The root element, with no prefixes on the tags. Some tools write them undeclared."""
+    parser, tree = _refusing_entities(path.name), TreeBuilder()
+    parser.StartElementHandler = lambda tag, values: tree.start(tag.rpartition(":")[2], values)
+    parser.EndElementHandler = lambda tag: tree.end(tag.rpartition(":")[2])
+    try:
+        parser.Parse(_xml_bytes(path, path.name).lstrip(), True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise MbdError(f"{path.name} is not well-formed XML: {error}.") from error
+    return tree.close()
+
+
+def read_xml(path: Path, name: str) -> Any:
+    return parse_xml(_xml_bytes(path, name), name)
 
 
 def parse_xml(data: bytes, name: str) -> Any:
     """The root element, without comments. Entities are refused before any is expanded."""
 
-    def refuse_entity(*_: object) -> None:
-        raise MbdError(f"{name} declares XML entities, which are not accepted.")
-
     def stop_at_root(*_: object) -> None:
         raise StopIteration
 
-    prologue = expat.ParserCreate()
-    prologue.EntityDeclHandler, prologue.StartElementHandler = refuse_entity, stop_at_root
+    prologue = _refusing_entities(name)
+    prologue.StartElementHandler = stop_at_root
     parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
     try:
         try:

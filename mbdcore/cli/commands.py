@@ -77,9 +77,7 @@ def build(
     target: Annotated[str, Argument(metavar="MODEL|RECIPE|FOLDER", help="What to build.")],
     values: o.Set = None,
     fmi: Annotated[int, Option(metavar="2|3", help="FMI version.")] = 2,
-    platform: Annotated[
-        list[str] | None, Option(metavar="P", help="Such as x86_64-windows, or all.")
-    ] = None,
+    platform: o.Platforms = None,
     runtime: Annotated[
         str, Option(metavar="native|python", help="What runs the kernel.")
     ] = "native",
@@ -237,3 +235,18 @@ def check(target: o.Target, values: o.Set = None) -> None:
     if findings.problems:
         count, (_, topic, text) = len(findings.problems), findings.problems[0]
         raise mbdcore.MbdError(f"{count} of the checks failed. The first, {topic}: {text}")
+
+
+@app.command()
+def pack(
+    target: Annotated[str, Argument(metavar="SYSTEM.toml", help="The system to pack.")],
+    output: Annotated[Path | None, Option("-o", "--output", metavar="OUT.ssp")] = None,
+    values: o.Set = None,
+    platform: o.Platforms = None,
+) -> None:
+    """Write a system and its FMUs as one SSP file."""
+    from mbdcore.cli import display
+
+    with display.working("Packing"):
+        path = mbdcore.pack(target, output, o.assignments(values), platform=platform or ())
+    display.wrote(path)

@@ -31,6 +31,7 @@ Record = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="A variable or pattern to record, instead of all outputs."),
 ]
+Platforms = Annotated[list[str] | None, Option(metavar="P", help="Such as x86_64-windows, or all.")]
 Report = Annotated[Path | None, Option(metavar="OUT.html", help="Write a report with plots.")]
 
 

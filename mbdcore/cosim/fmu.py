@@ -20,6 +20,8 @@ from mbdcore.toolchain import compile_library
 _logger = logging.getLogger(__name__)
 _ELF_MACHINES = {0x3E: "x86_64", 0xB7: "aarch64"}
 TERMINALS_FILE = "terminalsAndIcons/terminalsAndIcons.xml"
+PACKED_SCRIPT = ", packed by mbdcore"
+"""Ends the generationTool of a script's FMU, which this master rolls back like the script."""
 
 
 class ScratchFolder:
@@ -75,6 +77,8 @@ def open_fmu(path: Path, room: int = MOST_UNPACKED_BYTES) -> Fmu:
     if interface.fmi == 2 and module_file.is_file():
         # PythonFMU's binaries are for x86-64 only, and would embed a second Python anyway.
         script = module_file.with_name(f"{Path(module_file.read_text('utf-8').strip()).name}.py")
+        if (interface.model_description.generationTool or "").endswith(PACKED_SCRIPT):
+            interface.capabilities.canGetAndSetFMUstate = True
         return replace(fmu, make_slave=partial(_make_packed_slave, cache(partial(_load, script))))
     return replace(fmu, library=cache(partial(_library, interface, folder, path.name)))
 

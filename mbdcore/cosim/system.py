@@ -111,6 +111,8 @@ class System:
     changes: Sequence[Change] = ()
     settings: Settings = Settings()
     description: str = ""
+    keep_alive: object = None
+    """The owner of any temporary files that the system refers to."""
 
     @cached_property
     def _by_name(self) -> dict[str, Component]:

@@ -34,7 +34,9 @@ class Loader:
     def system(self, target: str | Path, values: Mapping[str, object], **settings: Any) -> System:
         """`values` and those `settings` that are not None take precedence over the target's own."""
         found = self._locate(target, Path())
-        if isinstance(found, Path) and is_system(found):
+        if isinstance(found, Path) and found.suffix.lower() in (".ssp", ".ssd"):
+            system, stated = _read_ssp(found, values)
+        elif isinstance(found, Path) and is_system(found):
             system, stated = self._read_system(found, values)
         else:
             component = self.component("", found, values)
@@ -51,9 +53,7 @@ class Loader:
 
     def component(self, name: str, target: str | Path, values: Mapping[str, object]) -> Component:
         if isinstance(target, str) or target.suffix.lower() not in (".fmu", ".py"):
-            variant = load_variant(target, values, self._check_rules)
-            fmu = _plugin_fmu(variant.model, tuple(variant.structure.items()))
-            return Component(name, fmu, variant.values, origin=variant)
+            return plugin_component(name, load_variant(target, values, self._check_rules))
         if target.resolve() not in self._fmus:
             self._fmus[target.resolve()] = open_file(target)
         return with_values(Component(name, self._fmus[target.resolve()]), values)
@@ -103,6 +103,20 @@ class Loader:
         ), stated
 
 
+def _read_ssp(path: Path, values: Mapping[str, object]) -> tuple[System, dict[str, Any]]:
+    from mbdcore.cosim.ssp.reading import read_ssp
+
+    system, stated = read_ssp(path)
+    overrides = _by_component(values, {c.name: c for c in system.components})
+    components = [with_values(c, overrides[c.name]) for c in system.components]
+    return replace(system, components=components), stated
+
+
+def plugin_component(name: str, variant: Variant) -> Component:
+    fmu = _plugin_fmu(variant.model, tuple(variant.structure.items()))
+    return Component(name, fmu, variant.values, origin=variant)
+
+
 def _by_component(
     values: Mapping[str, object], components: Mapping[str, object]
 ) -> dict[str, dict[str, object]]:
@@ -122,7 +136,7 @@ def with_values(component: Component, values: Mapping[str, object]) -> Component
     for names in (sizes, [name for name in values if name not in sizes]):
         parsed: dict[str, Value] = dict(component.values)
         for name in names:
-            parsed |= component.interface.parse(name, values[name])
+            parsed |= component.interface.parse(name, values[name], component.prefix)
         component = replace(component, values=parsed)
     return component
 

@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ class Trial:
     def __init__(self, system: System) -> None:
         self.component, self.settings = system.components[0], system.settings
         self.interface, span = self.component.interface, self.settings.stop - self.settings.start
+        if not self.interface.default("stepSize"):  # a thousandth of a long run is not short
+            self.settings = replace(self.settings, step=min(self.settings.step, 0.01))
         self.steps = max(min(_STEPS, int(span / self.settings.step)) // 2, 1)
         self._state_name = "FMUstate" if self.interface.fmi == 2 else "FMUState"
         self._first_run: Rows = []

@@ -16,8 +16,8 @@ from mbdcore.cosim.system import Component, System
 from mbdcore.cosim.wiring import member_connections
 from mbdcore.errors import MbdError
 from mbdcore.platforms import Platform
-from mbdcore.studies.packaging import fmu_bytes
 from mbdcore.studies.running import Recorder
+from mbdcore.studies.shipping import fmu_bytes
 from mbdcore.studies.targets import open_file, with_values
 
 _MOST_OPEN_JOBS = 8
@@ -56,6 +56,7 @@ def make_job(system: System, platforms: Sequence[Platform], shares_disk: bool) -
     bare = replace(
         system,
         components=[],
+        keep_alive=None,
         connections=[m for c in system.connections for m in member_connections(system, c)],
         settings=replace(settings, output_interval=interval, input=named),
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mbdcore.archives import archive_bytes, document
 from mbdcore.cache import digest
+from mbdcore.cosim.fmu import PACKED_SCRIPT
 from mbdcore.cosim.system import Component
 from mbdcore.fmi.description import add_units
 from mbdcore.fmi.export import NativeFmu
@@ -32,6 +33,9 @@ def _script_fmu(component: Component, script: Path) -> bytes:
     resources = {f.relative_to(folder).as_posix(): f.read_bytes() for f in _needed(script, folder)}
     root = describe_slave(component.fmu.make_slave, folder, script.name)
     del root.attrib["generationDateAndTime"]
+    # PythonFMU's own binary saves the registered variables alone, which is not the whole state.
+    del root.find("CoSimulation").attrib["canGetAndSetFMUstate"]
+    root.set("generationTool", f"{root.get('generationTool')}{PACKED_SCRIPT}")
     root.set("guid", digest(sorted(resources.items())))
     add_units(root, (node.get("unit") for node in root.iterfind("ModelVariables/*/*[@unit]")))
     root.insert(1, root[-1])  # the schema wants the units straight after CoSimulation

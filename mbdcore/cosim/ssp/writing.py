@@ -1,0 +1,168 @@
+"""A system as a `SystemStructure.ssd`: SSP 1.0, or 2.0 where it has an FMU of FMI 3."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from lxml import etree
+
+from mbdcore import __version__
+from mbdcore.archives import document, element
+from mbdcore.cosim.interface import REAL_TYPES, TEXT_TYPES, Value, Variable
+from mbdcore.cosim.plan import Plan
+from mbdcore.cosim.ssp.documents import ANNOTATION
+from mbdcore.cosim.system import Component, Port
+from mbdcore.cosim.wiring import Wire, unit_of
+from mbdcore.errors import MbdError
+from mbdcore.units import BASE_UNITS, Unit
+
+_NAMESPACES = {
+    prefix: f"http://ssp-standard.org/SSP1/SystemStructure{name}"
+    for prefix, name in (("ssd", "Description"), ("ssc", "Common"), ("ssv", "ParameterValues"))
+} | {"mbd": "urn:mbdcore:ssp"}
+
+
+def _add(parent: Any, tag: str, /, **attributes: object) -> Any:
+    prefix, name = tag.split(":")
+    return element(parent, f"{{{_NAMESPACES[prefix]}}}{name}", **attributes)
+
+
+def _annotate(parent: Any, tag: str, /, **attributes: object) -> Any:
+    note = _add(_add(parent, "ssd:Annotations"), "ssc:Annotation", type=ANNOTATION)
+    return _add(note, f"mbd:{tag}", **attributes)
+
+
+def structure_description(
+    plan: Plan,
+    wires: Sequence[Wire],
+    sources: Mapping[Component, str],
+    adders: Sequence[Component],
+    input_source: str | None,
+) -> bytes:
+    """`wires` take the place of the plan's, and lead every sum through one of `adders`."""
+    system, settings = plan.system, plan.settings
+    version = "2.0" if any(component.interface.fmi == 3 for component in sources) else "1.0"
+    root = etree.Element(f"{{{_NAMESPACES['ssd']}}}SystemStructureDescription", nsmap=_NAMESPACES)
+    root.attrib.update(
+        {"version": version, "name": system.name, "generationTool": f"mbdcore {__version__}"}
+    )
+    top = _add(root, "ssd:System", name=system.name, description=system.description or None)
+    elements, units = _add(top, "ssd:Elements"), dict[str, Unit]()
+    for component, source in sources.items():
+        node = _add(elements, "ssd:Component", name=component.name, source=quote(source))
+        _add_connectors(node, component, units)
+        _add_values(node, component, version)
+        if component in adders:
+            _annotate(node, "Sum")
+        elif component.step:
+            _annotate(node, "Timing", step=component.step)
+    if wires:
+        _add_connections(_add(top, "ssd:Connections"), wires)
+    _add_run(top, plan, input_source)
+    definitions = _add(root, "ssd:Units") if units else None
+    for name, unit in units.items():
+        powers = {base: int(e) for base, e in zip(BASE_UNITS, unit.exponents, strict=True) if e}
+        node = _add(definitions, "ssc:Unit", name=name)
+        _add(node, "ssc:BaseUnit", **powers, factor=unit.factor, offset=unit.offset)
+    _add(root, "ssd:DefaultExperiment", startTime=settings.start, stopTime=settings.stop)
+    return document(root)
+
+
+def _add_connectors(parent: Any, component: Component, units: dict[str, Unit]) -> None:
+    ports = [
+        v for v in component.interface.variables.values() if v.causality in ("input", "output")
+    ]
+    connectors = _add(parent, "ssd:Connectors") if ports else None
+    for variable in ports:
+        node = _add(connectors, "ssd:Connector", name=variable.name, kind=variable.causality)
+        if variable.type != "Enumeration":  # whose type would need a definition here
+            _add(node, f"ssc:{variable.type}", unit=_define_unit(variable, units))
+        for size in variable.shape:
+            _add(node, "ssc:Dimension", size=size)
+
+
+def _define_unit(variable: Variable, units: dict[str, Unit]) -> str | None:
+    """A unit that cannot be defined here is left to the FMU to state."""
+    try:
+        unit = unit_of(variable)
+    except MbdError:
+        return None
+    whole = all(float(exponent).is_integer() for exponent in unit.exponents)
+    usable = variable.unit_name and variable.type in REAL_TYPES and whole
+    return unit.name if usable and units.setdefault(unit.name, unit) == unit else None
+
+
+def _add_values(parent: Any, component: Component, version: str) -> None:
+    if not component.values:
+        return
+    binding = _add(_add(parent, "ssd:ParameterBindings"), "ssd:ParameterBinding")
+    values = _add(binding, "ssd:ParameterValues")
+    parameters = _add(
+        _add(values, "ssv:ParameterSet", version=version, name=component.name), "ssv:Parameters"
+    )
+    for variable in dict.fromkeys(component.interface.elements[name] for name in component.values):
+        pairs = zip(variable.elements, variable.start, strict=True)
+        given = [_as_written(variable, component.values.get(name, start)) for name, start in pairs]
+        node = _add(parameters, "ssv:Parameter", name=variable.name)
+        if variable.shape and variable.type in (*TEXT_TYPES, "Enumeration"):
+            typed = _add(node, f"ssv:{variable.type}")
+            for value in given:
+                _add(typed, "ssv:Value", value=value)
+        else:
+            _add(node, f"ssv:{variable.type}", value=given)
+        for size in variable.shape:
+            _add(node, "ssc:Dimension", size=size)
+
+
+def _as_written(variable: Variable, value: Value) -> Value:
+    return next((item for item, number in variable.items.items() if number == value), value)
+
+
+def _add_connections(parent: Any, wires: Sequence[Wire]) -> None:
+    """Units are already in each factor, so no tool must convert them again."""
+    groups: dict[object, list[Wire]] = {}
+    for wire in wires:
+        ends = [(port.component, port.variable) for port in (wire.source, wire.target)]
+        groups.setdefault((*ends, wire.gain, wire.offset), []).append(wire)
+    for group in groups.values():
+        source, target = group[0].source.variable, group[0].target.variable
+        pairs = [(wire.source.element, wire.target.element) for wire in group]
+        whole = source.shape == target.shape and pairs == list(
+            zip(source.elements, target.elements, strict=True)
+        )
+        for wire in group[:1] if whole else group:
+            node = _add(
+                parent,
+                "ssd:Connection",
+                **_connector("start", wire.source, whole),
+                **_connector("end", wire.target, whole),
+                suppressUnitConversion=source.unit != target.unit or None,
+            )
+            if (wire.gain, wire.offset) != (1.0, 0.0):
+                _add(node, "ssc:LinearTransformation", factor=wire.gain, offset=wire.offset)
+            elif wire.mapping:
+                table = _add(node, "ssc:IntegerMappingTransformation")
+                for key, value in wire.mapping.items():
+                    _add(table, "ssc:MapEntry", source=key, target=value)
+
+
+def _connector(side: str, port: Port, whole: bool) -> dict[str, object]:
+    variable, indices = port.variable, None
+    if variable.shape and not whole:
+        place = np.unravel_index(variable.elements.index(port.element), variable.shape)
+        indices = list(map(int, place))
+    names = {"Element": port.component.name, "Connector": variable.name, "Indices": indices}
+    return {side + key: value for key, value in names.items()}
+
+
+def _add_run(top: Any, plan: Plan, input_source: str | None) -> None:
+    kept = {n: v for n, v in vars(plan.settings).items() if n not in ("start", "stop", "record")}
+    run = _annotate(top, "Run", **kept | {"input": input_source and quote(input_source)})
+    for name in plan.settings.record:
+        _add(run, "mbd:Record", name=name)
+    for bond in plan.system.bonds:
+        _add(run, "mbd:Bond", effort=bond.effort, flow=bond.flow)
+    for time, values in plan.changes.items():
+        for port, value in values.items():
+            _add(run, "mbd:Change", time=time, name=str(port), value=value)
