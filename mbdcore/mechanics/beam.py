@@ -23,6 +23,7 @@ def beam_record(stations: int) -> np.dtype[np.void]:
         "inertia_force inertia_at_slider "
         # From `measure`.
         "energy tip_velocity tip_extension",
+        axial_moves=np.bool_,  # something has disturbed the axial equilibrium
         # Given for each stage of a step. Static equilibrium uses the last stage.
         slider=3,
         slider_speed=3,

@@ -14,10 +14,10 @@ import scipy.linalg
 from mbdcore.jit import Floats, Record, kernel, python_function, vector_kernel
 from mbdcore.mechanics import radau
 from mbdcore.mechanics.beam import AXIAL_FORCE, BODY_LOAD, TIP_FORCE, TIP_MOMENT
-from mbdcore.mechanics.beam_basis import Modes, axial_modes
+from mbdcore.mechanics.beam_basis import AXIAL_COORDINATES, Modes, axial_modes
 from mbdcore.mechanics.beam_elements import Weights, bending_loads, hermite, integrate_outboard
 from mbdcore.mechanics.linear import diagonalize
-from mbdcore.mechanics.vectors import Vector, solve
+from mbdcore.mechanics.vectors import Vector, load, scale, solve
 from mbdcore.records import record
 
 
@@ -59,6 +59,7 @@ def reduced_records(
         constraint=(3, count),
         gradient=(3, count),
         force=(3, count),
+        free=(3, count),
         inertia=count,
         matrix=(count, count),
         vectors=(count, count),
@@ -84,11 +85,11 @@ def settle(beam: Record, tables: Record, state: Record, scratch: Record) -> None
     softest = 0
     for i in range(count):
         force[i] = 0.0
-        for load in range(4):
-            force[i] += beam.loads[2, load] * state.loads[load, i]
+        for kind in range(4):
+            force[i] += beam.loads[2, kind] * state.loads[kind, i]
         if constraint[i] != 0.0 and state.stiffness[i] < state.stiffness[softest]:
             softest = i
-    flexibility, sag = _residual(beam, tables, element, weights, weights), 0.0
+    flexibility, sag = _residual(beam, tables, 2)[0], 0.0
     for i in range(count):
         if i != softest:
             flexibility += constraint[i] ** 2 / state.stiffness[i]
@@ -110,12 +111,12 @@ def _add_tip_mass(beam: Record, tables: Record, state: Record, scratch: Record) 
     count, matrix, vectors = len(state.position), scratch.matrix, scratch.vectors
     for i in range(count):
         is_axial = tables.loads[AXIAL_FORCE, i] != 0.0
-        scale = beam.axial_scale if is_axial else beam.bending_scale
-        state.stiffness[i] = scale * tables.eigenvalues[i]
+        factor = beam.axial_scale if is_axial else beam.bending_scale
+        state.stiffness[i] = factor * tables.eigenvalues[i]
         for j in range(count):
             vectors[i, j] = 1.0 if i == j else 0.0
-    for load in (TIP_FORCE, AXIAL_FORCE):  # the inverse square root of the mass
-        tip = tables.loads[load]
+    for kind in (TIP_FORCE, AXIAL_FORCE):  # the inverse square root of the mass
+        tip = tables.loads[kind]
         size = _dot(tip, tip)
         shrink = (1.0 - 1.0 / math.sqrt(1.0 + beam.tip_mass * size)) / size
         for i in range(count):
@@ -160,22 +161,23 @@ def prepare_step(beam: Record, tables: Record, state: Record, scratch: Record) -
 
 @vector_kernel
 def take_step(beam: Record, tables: Record, state: Record, scratch: Record) -> None:
-    h, elements = beam.step, len(tables.residual)
+    h, elements, bending = beam.step, len(tables.residual), _bending_count(state)
+    if beam.axial_moves:
+        _step_axially(beam, state, scratch)
     for k in range(3):
         element, weights, slopes = hermite(beam.slider[k], elements)
-        _blend_rows(state.shapes, element, weights, scratch.constraint[k])
-        _blend_rows(state.shapes, element, slopes, scratch.gradient[k])
-        tip, moment, body, axial = _four(beam.loads[k])
-        for i in range(len(state.position)):
+        _blend_rows(state.shapes, element, weights, scratch.constraint[k, :bending])
+        _blend_rows(state.shapes, element, slopes, scratch.gradient[k, :bending])
+        tip, moment, body = load(beam.loads[k])
+        for i in range(bending):
             scratch.force[k, i] = (
                 tip * state.loads[TIP_FORCE, i]
                 + moment * state.loads[TIP_MOMENT, i]
                 + body * state.loads[BODY_LOAD, i]
-                + axial * state.loads[AXIAL_FORCE, i]
             )
-    r0, r0_slope = _residual_and_slope(beam, tables, 0)
-    r1, r1_slope = _residual_and_slope(beam, tables, 1)
-    r2, r2_slope = _residual_and_slope(beam, tables, 2)
+    r0, r0_slope = _residual(beam, tables, 0)
+    r1, r1_slope = _residual(beam, tables, 1)
+    r2, r2_slope = _residual(beam, tables, 2)
     reactions = _reactions(state, scratch, h, (r0, r1, r2))
     slope0, slope1, slope2 = _advance(beam, state, scratch, reactions)
     # The slider pushes along the beam's slope, which the residual deflection adds to.
@@ -188,13 +190,36 @@ def take_step(beam: Record, tables: Record, state: Record, scratch: Record) -> N
         power = -reactions[k] * slopes_at_slider[k] * beam.slider_speed[k]
         beam.work += h * radau.WEIGHTS[k] * power
     beam.reaction = reactions[2]
-    beam.tip_deflection = _dot(state.loads[TIP_FORCE], state.position)
-    beam.inertia_force = _dot(state.loads[BODY_LOAD], scratch.inertia)
+    beam.tip_deflection = _dot(state.position[:bending], state.loads[TIP_FORCE])
+    _find_inertia_moments(beam, state, scratch, elements)
+
+
+@kernel
+def _bending_count(state: Record) -> int:
+    """The axial modes follow the bending ones."""
+    return len(state.position) - AXIAL_COORDINATES
+
+
+@vector_kernel
+def _find_inertia_moments(beam: Record, state: Record, scratch: Record, elements: int) -> None:
+    inertia = scratch.inertia[: _bending_count(state)]
+    beam.inertia_force = _dot(inertia, state.loads[BODY_LOAD])
     for station in range(len(beam.inertia_moments) - 1):
-        beam.inertia_moments[station] = _dot(state.station_moments[station], scratch.inertia)
+        beam.inertia_moments[station] = _dot(inertia, state.station_moments[station])
     element, weights, _ = hermite(beam.slider[2], elements)
-    _blend_rows(state.moments, element, weights, scratch.gradient[0])
-    beam.inertia_at_slider = _dot(scratch.gradient[0], scratch.inertia)
+    _blend_rows(state.moments, element, weights, scratch.gradient[0, : len(inertia)])
+    beam.inertia_at_slider = _dot(inertia, scratch.gradient[0])
+
+
+@vector_kernel
+def _step_axially(beam: Record, state: Record, scratch: Record) -> None:
+    for i in range(_bending_count(state), len(state.position)):
+        for k in range(3):
+            scratch.force[k, i] = beam.loads[k, AXIAL_FORCE] * state.loads[AXIAL_FORCE, i]
+        z = _free_motion(state, scratch, i, beam.step)
+        power, loss = _move_mode(state, scratch, i, beam.step, z)
+        beam.work += beam.step * power
+        beam.loss += beam.step * loss
 
 
 @vector_kernel
@@ -208,16 +233,37 @@ def _respond(state: Record, i: int, f0: float, f1: float, f2: float) -> Vector:
 
 
 @vector_kernel
-def _coast(state: Record, scratch: Record, i: int, h: float) -> tuple[Vector, Vector]:
-    """A mode's stage positions if it coasted, and the net stage forces there."""
+def _coast(state: Record, i: int, h: float) -> Vector:
+    """A mode's stage positions if it kept its speed."""
     p, v = state.position[i], state.speed[i]
-    p0, p1, p2 = p + radau.NODES[0] * h * v, p + radau.NODES[1] * h * v, p + h * v
-    drag, stiffness = state.damping[i] * v, state.stiffness[i]
-    return (p0, p1, p2), (
+    return p + radau.NODES[0] * h * v, p + radau.NODES[1] * h * v, p + h * v
+
+
+@vector_kernel
+def _free_motion(state: Record, scratch: Record, i: int, h: float) -> Vector:
+    """What the loads, stiffness and damping add to a mode's coasting, in each stage."""
+    p0, p1, p2 = _coast(state, i, h)
+    drag, stiffness = state.damping[i] * state.speed[i], state.stiffness[i]
+    return _respond(
+        state,
+        i,
         scratch.force[0, i] - drag - stiffness * p0,
         scratch.force[1, i] - drag - stiffness * p1,
         scratch.force[2, i] - drag - stiffness * p2,
     )
+
+
+@vector_kernel
+def _move_mode(state: Record, scratch: Record, i: int, h: float, z: Vector) -> tuple[float, float]:
+    """End the step, `z` away from coasting. Gives the mean power of the loads and of damping."""
+    rate, to_speed, v = 1.0 / h, radau.SPEED_FROM_DISPLACEMENT, state.speed[i]
+    v0 = v + rate * (to_speed[0, 0] * z[0] + to_speed[0, 1] * z[1] + to_speed[0, 2] * z[2])
+    v1 = v + rate * (to_speed[1, 0] * z[0] + to_speed[1, 1] * z[1] + to_speed[1, 2] * z[2])
+    v2 = v + rate * (to_speed[2, 0] * z[0] + to_speed[2, 1] * z[1] + to_speed[2, 2] * z[2])
+    w0, w1, w2 = radau.WEIGHTS[0] * v0, radau.WEIGHTS[1] * v1, radau.WEIGHTS[2] * v2
+    power = scratch.force[0, i] * w0 + scratch.force[1, i] * w1 + scratch.force[2, i] * w2
+    state.position[i], state.speed[i] = state.position[i] + h * v + z[2], v2
+    return power, state.damping[i] * (w0 * v0 + w1 * v1 + w2 * v2)
 
 
 @vector_kernel
@@ -226,10 +272,10 @@ def _reactions(state: Record, scratch: Record, h: float, residual: Vector) -> Ve
     s00, s11, s22 = residual
     s01 = s02 = s10 = s12 = s20 = s21 = miss0 = miss1 = miss2 = 0.0
     r = state.response
-    for i in range(len(state.position)):
+    for i in range(_bending_count(state)):
         g0, g1, g2 = scratch.constraint[0, i], scratch.constraint[1, i], scratch.constraint[2, i]
-        (p0, p1, p2), (f0, f1, f2) = _coast(state, scratch, i, h)
-        z0, z1, z2 = _respond(state, i, f0, f1, f2)
+        (p0, p1, p2), (z0, z1, z2) = _coast(state, i, h), _free_motion(state, scratch, i, h)
+        scratch.free[0, i], scratch.free[1, i], scratch.free[2, i] = z0, z1, z2
         miss0 -= g0 * (p0 + z0)
         miss1 -= g1 * (p1 + z1)
         miss2 -= g2 * (p2 + z2)
@@ -249,29 +295,19 @@ def _reactions(state: Record, scratch: Record, h: float, residual: Vector) -> Ve
 def _advance(beam: Record, state: Record, scratch: Record, reactions: Vector) -> Vector:
     """Move the modes to the step's end; give the beam's slope at the slider in each stage."""
     h, mass_damping = beam.step, beam.mass_damping
-    rate = 1.0 / h
-    to_speed, to_acceleration = radau.SPEED_FROM_DISPLACEMENT, radau.ACCELERATION_FROM_DISPLACEMENT
-    b0, b1, b2 = radau.WEIGHTS[0], radau.WEIGHTS[1], radau.WEIGHTS[2]
+    a0, a1, a2 = scale(1.0 / (h * h), load(radau.ACCELERATION_FROM_DISPLACEMENT))
     slope0 = slope1 = slope2 = power = loss = 0.0
-    for i in range(len(state.position)):
-        (p0, p1, p2), (f0, f1, f2) = _coast(state, scratch, i, h)
-        f0 += scratch.constraint[0, i] * reactions[0]
-        f1 += scratch.constraint[1, i] * reactions[1]
-        f2 += scratch.constraint[2, i] * reactions[2]
-        z0, z1, z2 = _respond(state, i, f0, f1, f2)
-        v = state.speed[i]
-        v0 = v + rate * (to_speed[0, 0] * z0 + to_speed[0, 1] * z1 + to_speed[0, 2] * z2)
-        v1 = v + rate * (to_speed[1, 0] * z0 + to_speed[1, 1] * z1 + to_speed[1, 2] * z2)
-        v2 = v + rate * (to_speed[2, 0] * z0 + to_speed[2, 1] * z1 + to_speed[2, 2] * z2)
+    for i in range(_bending_count(state)):
+        g0, g1, g2 = scratch.constraint[0, i], scratch.constraint[1, i], scratch.constraint[2, i]
+        z0, z1, z2 = _respond(state, i, g0 * reactions[0], g1 * reactions[1], g2 * reactions[2])
+        z0, z1, z2 = z0 + scratch.free[0, i], z1 + scratch.free[1, i], z2 + scratch.free[2, i]
+        p0, p1, p2 = _coast(state, i, h)
         slope0 += scratch.gradient[0, i] * (p0 + z0)
         slope1 += scratch.gradient[1, i] * (p1 + z1)
         slope2 += scratch.gradient[2, i] * (p2 + z2)
-        power += b0 * scratch.force[0, i] * v0 + b1 * scratch.force[1, i] * v1
-        power += b2 * scratch.force[2, i] * v2
-        loss += state.damping[i] * (b0 * v0 * v0 + b1 * v1 * v1 + b2 * v2 * v2)
-        acceleration = to_acceleration[0] * z0 + to_acceleration[1] * z1 + to_acceleration[2] * z2
-        scratch.inertia[i] = acceleration * rate * rate + mass_damping * v2
-        state.position[i], state.speed[i] = p2 + z2, v2
+        own_power, own_loss = _move_mode(state, scratch, i, h, (z0, z1, z2))
+        power, loss = power + own_power, loss + own_loss
+        scratch.inertia[i] = a0 * z0 + a1 * z1 + a2 * z2 + mass_damping * state.speed[i]
     beam.work += h * power
     beam.loss += h * loss
     return slope0, slope1, slope2
@@ -279,8 +315,7 @@ def _advance(beam: Record, state: Record, scratch: Record, reactions: Vector) ->
 
 @vector_kernel
 def measure(beam: Record, tables: Record, state: Record, scratch: Record) -> None:
-    element, weights, _ = hermite(beam.slider[2], len(tables.residual))
-    energy = _residual(beam, tables, element, weights, weights) * beam.reaction**2
+    energy = _residual(beam, tables, 2)[0] * beam.reaction**2
     for i in range(len(state.position)):
         energy += state.speed[i] ** 2 + state.stiffness[i] * state.position[i] ** 2
     beam.energy = 0.5 * energy
@@ -291,24 +326,17 @@ def measure(beam: Record, tables: Record, state: Record, scratch: Record) -> Non
 
 
 @vector_kernel
-def _residual(beam: Record, tables: Record, element: int, left: Weights, right: Weights) -> float:
-    total = 0.0
-    for a in range(4):
-        for b in range(4):
-            total += left[a] * tables.residual[element, a, b] * right[b]
-    return float(total / beam.bending_scale)
-
-
-@vector_kernel
-def _residual_and_slope(beam: Record, tables: Record, stage: int) -> tuple[float, float]:
+def _residual(beam: Record, tables: Record, stage: int) -> tuple[float, float]:
+    """The deflection and slope that the basis leaves out at the slider, per unit force there."""
     element, weights, slopes = hermite(beam.slider[stage], len(tables.residual))
-    flexibility = _residual(beam, tables, element, weights, weights)
-    return flexibility, _residual(beam, tables, element, slopes, weights)
-
-
-@kernel
-def _four(row: Floats) -> Weights:
-    return row[0], row[1], row[2], row[3]
+    deflection = slope = 0.0
+    for a in range(4):
+        nodal = 0.0
+        for b in range(4):
+            nodal += tables.residual[element, a, b] * weights[b]
+        deflection, slope = deflection + weights[a] * nodal, slope + slopes[a] * nodal
+    softness = 1.0 / beam.bending_scale
+    return deflection * softness, slope * softness
 
 
 @vector_kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from mbdcore.jit import Floats, Record, kernel
 from mbdcore.mechanics.contact_law import CONTACT_LAW, CONTACT_MEMORY
-from mbdcore.mechanics.contact_solver import activate, contact_problem
+from mbdcore.mechanics.contacts import activate, contact_problem
 from mbdcore.mechanics.vectors import (
     ZERO,
     Vector,

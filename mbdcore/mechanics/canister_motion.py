@@ -15,7 +15,7 @@ from mbdcore.mechanics.canister_steps import (
     take_step,
     update_approach,
 )
-from mbdcore.mechanics.contact_solver import row_speed
+from mbdcore.mechanics.contacts import row_speed
 from mbdcore.mechanics.cylinder import face_contact, lean_of
 from mbdcore.mechanics.impact import resolve_impact
 from mbdcore.mechanics.vectors import ZERO, add_scaled, load, store

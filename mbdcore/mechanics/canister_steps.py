@@ -24,12 +24,8 @@ from mbdcore.mechanics.canister import (
     turn_by,
 )
 from mbdcore.mechanics.contact_law import elastic_force, tangent_stiffness
-from mbdcore.mechanics.contact_solver import (
-    begin_impulses,
-    impulse_work,
-    push,
-    solve_impulses,
-)
+from mbdcore.mechanics.contact_solver import solve_impulses
+from mbdcore.mechanics.contacts import begin_impulses, impulse_work, push
 from mbdcore.mechanics.cylinder import FLAT, face_contact, lean_of, time_to_close
 from mbdcore.mechanics.vectors import (
     ZERO,
@@ -354,18 +350,18 @@ def step_size(canister: Record, body: Record) -> float:
         least_lean = 10.0 * TOUCH if canister.rigid else FLAT
         h = min(h, 2.0 * canister.phase * max(body.lean, least_lean) / max(tipping, 1e-30))
         if canister.rigid:
-            h = min(h, _rigid_step(canister), _time_to_lie_flat(canister, body))
+            h = min(h, _rigid_step(canister), _time_to_lie_flat(canister, body, acceleration / arm))
         else:
             h = min(h, _compliant_step(canister, body, index, acceleration))
     return float(h)
 
 
 @kernel
-def _time_to_lie_flat(canister: Record, body: Record) -> float:
+def _time_to_lie_flat(canister: Record, body: Record, acceleration: float) -> float:
     """Steps end on upright, where the rest of a rigid face lands."""
     normal = load(canister.ground[0])
     righting = dot(normal, cross(load(body.velocity, 3), load(body.downhill)))
-    return float(body.lean / righting) if righting > 0.0 and body.lean >= TOUCH else math.inf
+    return time_to_close(body.lean, righting, acceleration) if body.lean >= TOUCH else math.inf
 
 
 @kernel

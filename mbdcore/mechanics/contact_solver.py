@@ -1,16 +1,14 @@
 """The impulses at a set of contacts over a short time, with Coulomb friction that truly sticks.
 
-Each contact has four rows: normal (positive when separating), two tangents, and twist about the
-normal times a friction radius. `jacobian` maps the system's velocity to those rows, and `response`
-is the change in velocity for a unit impulse on a row, so any system of bodies can be served.
-Contacts are solved in turn (Gauss-Seidel), each with its exact maximum-dissipation friction.
+Contacts are solved in turn (Gauss-Seidel), each with its exact maximum-dissipation friction. That
+soon shows which contacts bear and which stick, but creeps towards the values where several share a
+load. So every few sweeps, conjugate gradients solve for those contacts together.
 """
 
 import math
 
-import numpy as np
-
 from mbdcore.jit import Floats, Record, kernel
+from mbdcore.mechanics.contacts import inner, push, row_speed, slip
 from mbdcore.mechanics.vectors import (
     ZERO,
     Vector,
@@ -20,104 +18,16 @@ from mbdcore.mechanics.vectors import (
     norm,
     scale,
     solve,
-    store,
     sub,
 )
-from mbdcore.records import record
 
-CONTACT = record(
-    # A rigid contact gets the least impulse that keeps its normal speed at or above `target`.
-    # Any other gets max(0, preload - damping × normal speed).
-    "friction target preload damping loss share",
-    rigid=np.bool_,
-    slides=np.bool_,  # its friction impulse is already applied and is not solved for
-    bias=4,  # the rows' speeds when the system is at rest
-    impulse=4,
-    speed_before=4,
-    mobility=(4, 4),  # of the rows with respect to each other; the friction block is [1:, 1:]
-)
-_PLAIN_SWEEPS, _MOST_SWEEPS = 12, 200
-
-
-def contact_problem(contacts: int, freedoms: int) -> np.dtype[np.void]:
-    return record(
-        count="i8",
-        active=("i8", contacts),
-        contacts=(CONTACT, contacts),
-        jacobian=(contacts, 4, freedoms),
-        response=(contacts, 4, freedoms),
-        saved_velocity=freedoms,
-        saved_impulses=(contacts, 4),
-    )
-
-
-@kernel
-def activate(problem: Record, index: int) -> None:
-    """Take a contact into the problem, once its rows are written."""
-    problem.active[problem.count] = index
-    problem.count += 1
-    contact, rows, responses = (
-        problem.contacts[index],
-        problem.jacobian[index],
-        problem.response[index],
-    )
-    contact.mobility[0, 0] = _inner(rows[0], responses[0])
-    if contact.friction > 0.0:
-        for a in range(1, 4):
-            for b in range(1, a + 1):
-                contact.mobility[a, b] = contact.mobility[b, a] = _inner(rows[a], responses[b])
-        # A row that nothing can move, such as twist at a point, must not make the block singular.
-        floor = 1e-12 * (contact.mobility[0, 0] + contact.mobility[1, 1] + contact.mobility[2, 2])
-        for a in range(1, 4):
-            contact.mobility[a, a] += floor
-
-
-@kernel
-def _inner(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@kernel
-def row_speed(problem: Record, index: int, row: int, velocity: Floats) -> float:
-    return float(problem.contacts[index].bias[row] + _inner(problem.jacobian[index, row], velocity))
-
-
-@kernel
-def slip(problem: Record, index: int, velocity: Floats) -> Vector:
-    return (
-        row_speed(problem, index, 1, velocity),
-        row_speed(problem, index, 2, velocity),
-        row_speed(problem, index, 3, velocity),
-    )
-
-
-@kernel
-def push(problem: Record, index: int, row: int, impulse: float, velocity: Floats) -> None:
-    problem.contacts[index].impulse[row] += impulse
-    for i in range(len(velocity)):
-        velocity[i] += impulse * problem.response[index, row, i]
-
-
-@kernel
-def begin_impulses(problem: Record, velocity: Floats) -> None:
-    """Clear the impulses, and note the speeds from which their work is counted."""
-    for slot in range(problem.count):
-        index = problem.active[slot]
-        contact = problem.contacts[index]
-        contact.slides = False
-        contact.speed_before[0] = row_speed(problem, index, 0, velocity)
-        rubbing = slip(problem, index, velocity) if contact.friction > 0.0 else ZERO
-        store(contact.speed_before, rubbing, 1)
-        for row in range(4):
-            contact.impulse[row] = 0.0
+_PLAIN_SWEEPS, _MOST_SWEEPS = 12, 100
 
 
 @kernel
 def solve_impulses(problem: Record, velocity: Floats) -> None:
     """Add to the impulses, and change the velocity with them, until every contact's law holds."""
+    last_change = math.inf
     for sweep in range(_MOST_SWEEPS):
         change = size = 0.0
         coupled = problem.count > 1
@@ -137,8 +47,17 @@ def solve_impulses(problem: Record, velocity: Floats) -> None:
                 for row in range(3):
                     change += abs(correction[row])
                     push(problem, index, row + 1, correction[row], velocity)
-        if change <= 1e-9 * size or not coupled:
+        # Redundant contacts can hand a little impulse to and fro for ever, which moves nothing.
+        stalled = (
+            sweep > _PLAIN_SWEEPS
+            and change <= 1e-3 * size
+            and abs(change - last_change) <= 1e-3 * change
+        )
+        if change <= 1e-9 * size or stalled or not coupled:
             return
+        last_change = change
+        if sweep % 3 == 2 and problem.count > 1 and sweep < _MOST_SWEEPS // 2:
+            _solve_together(problem, velocity)
 
 
 @kernel
@@ -182,11 +101,106 @@ def _friction_impulse(contact: Record, speed: Vector, normal: float) -> Vector:
 
 
 @kernel
-def impulse_work(problem: Record, index: int, velocity: Floats) -> tuple[float, float]:
-    """A contact's mean normal speed since `begin_impulses`, and the work of its friction."""
+def _solve_together(problem: Record, velocity: Floats) -> None:
+    """Meet the laws of the bearing and sticking rows, as far as they stay bearing and sticking."""
+    first = measure = _choose_rows(problem, velocity)
+    for _ in range(len(velocity) + 2):
+        if not measure > 1e-26 * first:
+            break
+        measure = _conjugate_gradient(problem, measure)
+    low, high = 1.0 if _stays_lawful(problem, 1.0) else 0.0, 1.0
+    while high - low > 1e-3 * high > 1e-15:
+        middle = 0.5 * (low + high)
+        low, high = (middle, high) if _stays_lawful(problem, middle) else (low, middle)
+    for slot in range(problem.count):
+        index = problem.active[slot]
+        for row in range(4):
+            if problem.contacts[index].weight[row] > 0.0 and low > 0.0:
+                push(problem, index, row, low * problem.contacts[index].correction[row], velocity)
+
+
+@kernel
+def _compliance(contact: Record, row: int) -> float:
+    """The speed that a row gives way by, per impulse. A trace of it tames redundant rows."""
+    if row == 0 and not contact.rigid:
+        return float(1.0 / contact.damping)
+    return float(1e-12 * contact.mobility[row, row])
+
+
+@kernel
+def _choose_rows(problem: Record, velocity: Floats) -> float:
+    """Start conjugate gradients, and give the weighted square of the residual."""
+    measure = 0.0
+    for slot in range(problem.count):
+        index = problem.active[slot]
+        contact = problem.contacts[index]
+        normal = contact.impulse[0]
+        bears = normal > 0.0 and (contact.rigid or contact.damping > 0.0)
+        grip = contact.friction * normal * (1.0 - 1e-9)
+        sticks = not contact.slides and norm(load(contact.impulse, 1)) < grip
+        for row in range(4):
+            contact.weight[row] = contact.residual[row] = contact.correction[row] = 0.0
+            if bears if row == 0 else sticks:
+                wanted = 0.0
+                if row == 0:
+                    soft = not contact.rigid
+                    wanted = (
+                        (contact.preload - normal) / contact.damping if soft else contact.target
+                    )
+                contact.weight[row] = 1.0 / (contact.mobility[row, row] + _compliance(contact, row))
+                contact.residual[row] = wanted - row_speed(problem, index, row, velocity)
+            contact.direction[row] = contact.weight[row] * contact.residual[row]
+            measure += contact.direction[row] * contact.residual[row]
+    return measure
+
+
+@kernel
+def _conjugate_gradient(problem: Record, measure: float) -> float:
+    change, curvature = problem.trial_velocity, 0.0
+    for i in range(len(change)):
+        change[i] = 0.0
+    for slot in range(problem.count):
+        index = problem.active[slot]
+        for row in range(4):
+            share = problem.contacts[index].direction[row]
+            if share != 0.0:
+                for i in range(len(change)):
+                    change[i] += share * problem.response[index, row, i]
+    for slot in range(problem.count):
+        for row in range(4):
+            direction = problem.contacts[problem.active[slot]].direction[row]
+            curvature += direction * _speed_change(problem, problem.active[slot], row)
+    length, next_measure = measure / curvature, 0.0
+    for slot in range(problem.count):
+        contact = problem.contacts[problem.active[slot]]
+        for row in range(4):
+            contact.residual[row] -= length * _speed_change(problem, problem.active[slot], row)
+            contact.correction[row] += length * contact.direction[row]
+            next_measure += contact.weight[row] * contact.residual[row] ** 2
+    for slot in range(problem.count):
+        contact = problem.contacts[problem.active[slot]]
+        for row in range(4):
+            kept = next_measure / measure * contact.direction[row]
+            contact.direction[row] = contact.weight[row] * contact.residual[row] + kept
+    return next_measure
+
+
+@kernel
+def _speed_change(problem: Record, index: int, row: int) -> float:
     contact = problem.contacts[index]
-    mean_speed = 0.5 * (contact.speed_before[0] + row_speed(problem, index, 0, velocity))
-    if contact.friction == 0.0:
-        return mean_speed, 0.0
-    slips = add_scaled(load(contact.speed_before, 1), 1.0, slip(problem, index, velocity))
-    return mean_speed, 0.5 * dot(load(contact.impulse, 1), slips)
+    if contact.weight[row] == 0.0:
+        return 0.0
+    moved = inner(problem.jacobian[index, row], problem.trial_velocity[:])
+    return float(moved + _compliance(contact, row) * contact.direction[row])
+
+
+@kernel
+def _stays_lawful(problem: Record, fraction: float) -> bool:
+    for slot in range(problem.count):
+        contact = problem.contacts[problem.active[slot]]
+        normal = contact.impulse[0] + fraction * contact.correction[0]
+        rubbing = add_scaled(load(contact.impulse, 1), fraction, load(contact.correction, 1))
+        slips = contact.weight[1] > 0.0 and not norm(rubbing) <= contact.friction * normal
+        if slips or not normal >= 0.0:
+            return False
+    return True

@@ -9,12 +9,8 @@ together share the impulse as they would in a perfectly plastic impact.
 import math
 
 from mbdcore.jit import Floats, Record, kernel
-from mbdcore.mechanics.contact_solver import (
-    begin_impulses,
-    impulse_work,
-    row_speed,
-    solve_impulses,
-)
+from mbdcore.mechanics.contact_solver import solve_impulses
+from mbdcore.mechanics.contacts import begin_impulses, impulse_work, row_speed
 
 _INCREMENTS = 128
 _MOST_INCREMENTS = 40 * _INCREMENTS

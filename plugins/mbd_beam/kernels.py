@@ -98,12 +98,12 @@ def _plan_steps(m: Record, duration: float) -> float:
     start = m.path.position
     given = Ramp(m.slider_position, m.slider_position_slope)
     plan_path(m.path, given, m.slider_position_has_slope != 0, duration, 5.0 * longest)
+    if m.tip_axial_force != m.first_axial_force or m.tip_axial_force_slope != 0.0:
+        m.beam.axial_moves = True
     if m.max_step > 0.0:
         return float(duration / m.max_step * (1.0 - 1e-8))
     # Axial waves are far faster, so they set the step only once something has excited them.
-    if m.tip_axial_force != m.first_axial_force or m.tip_axial_force_slope != 0.0:
-        m.axial_moves = True
-    if m.axial_moves:
+    if m.beam.axial_moves:
         longest = min(
             longest, _AXIAL_STEP * math.sqrt((1.0 + m.beam.tip_mass) / m.beam.axial_scale)
         )

@@ -97,7 +97,6 @@ sliding_beam = Model(
     farthest=Work(),
     asked_position=Work(),
     first_axial_force=Work(),
-    axial_moves=Work(dtype=np.bool_),
 )
 SLIDER_OUTSIDE = sliding_beam.failure(
     "slider_position = {asked_position} m is outside the range of {nearest} to {farthest} m that "

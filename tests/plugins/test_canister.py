@@ -279,7 +279,7 @@ def test_a_crush_curve_limits_the_force_and_can_be_used_up():
 
 
 def test_the_impact_table_adds_up():
-    canister = drop(1.45, restitution=0.5, friction_coefficient=0)
+    canister = drop(1.44, restitution=0.5, friction_coefficient=0)
     assert canister["impact_count"] == 2
     nose, tail = canister["impacts"][:2]
     assert (nose[1], tail[1]) == (1, 2)
