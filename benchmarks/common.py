@@ -48,7 +48,7 @@ def _loops():
     return ctypes.CDLL(str(library))
 
 
-def c_loop_seconds(instances, fmi, references, steps, h=1e-3, gain=1.0):
+def c_loop_seconds(instances, fmi, references, steps, h=1e-3, gain=1.0, first=0.03):
     """FMPy instances in a chain, each set, stepped and read from C. Gives the time and the end."""
     names = ("SetReal", "GetReal") if fmi == 2 else ("SetFloat64", "GetFloat64")
     table = np.array(
@@ -62,5 +62,5 @@ def c_loop_seconds(instances, fmi, references, steps, h=1e-3, gain=1.0):
     chain.restype = ctypes.c_double
     arguments = [ctypes.c_void_p(table.ctypes.data), len(table), *references, steps]
     began = time.perf_counter()
-    last = chain(*arguments, ctypes.c_double(h), ctypes.c_double(gain))
+    last = chain(*arguments, *map(ctypes.c_double, (h, gain, first)))
     return time.perf_counter() - began, last

@@ -13,11 +13,11 @@ typedef struct {
 
 __attribute__((visibility("default")))
 double chain(const Fmu *fmus, int count, unsigned input, unsigned output, int steps, double h,
-             double gain) {
+             double gain, double first) {
     double value = 0, reached;
     bool flag;
     for (int k = 0; k < steps; k++) {
-        double fed = 0.03;
+        double fed = first;
         for (const Fmu *fmu = fmus; fmu < fmus + count; fmu++, fed = gain * value)
             if (fmu->set(fmu->instance, &input, 1, &fed, 1) ||
                 fmu->step(fmu->instance, k * h, h, 1, &flag, &flag, &flag, &reached) ||

@@ -77,14 +77,19 @@ def _refusing_entities(name: str) -> expat.XMLParserType:
 
 
 def read_plain_xml(path: Path) -> Element:
+    return parse_plain_xml(_xml_bytes(path, path.name), path.name)
+
+
+def parse_plain_xml(data: bytes | str, name: str) -> Element:
     """The root element, with no prefixes on the tags. Some tools write them undeclared."""
-    parser, tree = _refusing_entities(path.name), TreeBuilder()
+    parser, tree = _refusing_entities(name), TreeBuilder()
     parser.StartElementHandler = lambda tag, values: tree.start(tag.rpartition(":")[2], values)
     parser.EndElementHandler = lambda tag: tree.end(tag.rpartition(":")[2])
+    parser.CharacterDataHandler = tree.data
     try:
-        parser.Parse(_xml_bytes(path, path.name).lstrip(), True)
+        parser.Parse(data.lstrip(), True)
     except (expat.ExpatError, ValueError, LookupError) as error:
-        raise MbdError(f"{path.name} is not well-formed XML: {error}.") from error
+        raise MbdError(f"{name} is not well-formed XML: {error}.") from error
     return tree.close()
 
 

@@ -1,12 +1,18 @@
 """Reading the text files that users write."""
 
 import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from mbdcore.errors import MbdError, unknown
+from mbdcore.values import parse_real
+
+if TYPE_CHECKING:
+    from mbdcore.model import Experiment
 
 MOST_TOML_BYTES = 16 * 2**20
 
@@ -31,16 +37,44 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path, MOST_TOML_BYTES), path.name)
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path, MOST_TOML_BYTES))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise MbdError(f"{path.name} is not valid TOML: {error}.") from None
+        raise MbdError(f"{name} is not valid TOML: {error}.") from None
 
 
 class Section(BaseModel):
     """A table of a TOML file, in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads the unquoted name `elbow.effort` as two nested tables."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+Values = Annotated[dict[str, Any], AfterValidator(lambda table: dict(flattened(table)))]
+
+
+class ExperimentSection(Section):
+    stop: Any = None
+    step: Any = None
+
+    def applied_to(self, default: "Experiment") -> "Experiment":
+        given = self.model_dump(include={"stop", "step"}, exclude_none=True)
+        times = {name: parse_real(name, time, "s") for name, time in given.items()}
+        for name in (name for name, time in times.items() if time <= 0):
+            raise MbdError(f"{name} must be above 0, not {given[name]}.")
+        return replace(default, **times)
 
 
 Parsed = TypeVar("Parsed", bound=Section)

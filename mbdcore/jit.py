@@ -38,6 +38,11 @@ def vector_kernel(function: Function) -> Function:
     return cast(Function, numba.njit(error_model="numpy", nogil=True, fastmath=freedoms)(function))
 
 
+def inlined_kernel(function: Function) -> Function:
+    """A kernel that becomes part of its callers. Only such a one can return a tuple of records."""
+    return cast(Function, numba.njit(error_model="numpy", nogil=True, inline="always")(function))
+
+
 def python_function(function: Callable[..., Any]) -> types.FunctionType:
     return cast(types.FunctionType, getattr(function, "py_func", function))
 

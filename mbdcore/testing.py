@@ -14,7 +14,16 @@ from mbdcore.cosim.plan import Plan
 from mbdcore.cosim.system import Change, Component, Settings, System
 from mbdcore.fmi.export import NativeFmu
 from mbdcore.jit import Floats
-from mbdcore.model import Input, Instance, Model, Output, Variant, configure, load_model
+from mbdcore.model import (
+    EVERY_INPUT,
+    Input,
+    Instance,
+    Model,
+    Output,
+    Variant,
+    configure,
+    load_model,
+)
 from mbdcore.model.layout import elements
 from mbdcore.platforms import this_platform
 
@@ -113,9 +122,11 @@ def _check_feedthrough(variant: Variant, inputs: list[Inputs]) -> None:
         instance.set(element, value)
         for output, earlier in before.items():
             variable = variant.variables[variant.element_index[output][0]]
-            declared = isinstance(variable, Output) and source in variable.feedthrough
+            declared = isinstance(variable, Output) and {source, *EVERY_INPUT} & set(
+                variable.feedthrough
+            )
             _require(
-                declared or instance[output] == earlier,
+                bool(declared) or instance[output] == earlier,
                 f"{output} follows {source} at once, but does not name it in its feedthrough.",
             )
 

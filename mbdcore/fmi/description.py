@@ -9,7 +9,7 @@ from mbdcore import __version__
 from mbdcore.archives import document, element
 from mbdcore.fmi.source import Exposed, exposed_variables
 from mbdcore.model.layout import elements
-from mbdcore.model.variables import Input, Output, Parameter, Variable
+from mbdcore.model.variables import EVERY_INPUT, Input, Output, Parameter, Variable
 from mbdcore.model.variant import Variant
 from mbdcore.units import BASE_UNITS, fmi_name, parse_unit
 
@@ -19,6 +19,7 @@ _LOG_CATEGORIES = {
     "logStatusError": "Errors; these are logged even when logging is off",
 }
 _STRUCTURED_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+_MOST_DEPENDENCIES = 400
 _TYPE_TAGS = {
     2: {"real": "Real", "integer": "Integer", "boolean": "Boolean"},
     3: {"real": "Float64", "integer": "Int32", "boolean": "Boolean"},
@@ -36,7 +37,7 @@ def model_description(
         modelName=variant.name,
         **{"guid" if fmi == 2 else "instantiationToken": token},
         description=variant.summary,
-        generationTool=f"mbdcore {__version__} ({variant.model.name})",
+        generationTool=f"mbdcore {__version__}",
         variableNamingConvention="structured" if structured else "flat",
         numberOfEventIndicators=0 if fmi == 2 else None,
     )
@@ -137,13 +138,17 @@ def _add_structure(parent: Any, fmi: int, exposed: Sequence[Exposed]) -> None:
     for entry in exposed:
         references.setdefault(entry.variable_name, []).append(entry.reference)
     outputs = [entry for entry in exposed if entry.variable.is_output]
+    every_input = [entry.reference for entry in exposed if isinstance(entry.variable, Input)]
     calculated = [entry for entry in outputs if not entry.variable.settable]
 
     def add(tag: str, entries: Sequence[Exposed], with_dependencies: bool) -> None:
         group = element(parent, f"{tag}s") if fmi == 2 and entries else parent
         for entry in entries:
             inputs = entry.variable.feedthrough if isinstance(entry.variable, Output) else ()
-            sources = sorted(reference for name in inputs for reference in references[name])
+            if inputs == EVERY_INPUT:  # no list at all says the same, where it would be huge
+                sources = every_input if len(every_input) <= _MOST_DEPENDENCIES else None
+            else:
+                sources = sorted(reference for name in inputs for reference in references[name])
             element(
                 group,
                 "Unknown" if fmi == 2 else tag,

@@ -13,6 +13,7 @@ from mbdcore.model.variant import Variant
 
 VARIABLE_COLUMNS = ("Name", "Start", "Unit", "Bounds", "Description")
 BUILD_FILE = "documentation/build.json"
+RECIPE_FILE = "documentation/recipe.toml"
 _TOOLS = ("numba", "llvmlite", "numpy", "scipy", "ziglang")
 
 
@@ -89,7 +90,7 @@ def documentation_files(variant: Variant, runtime: str) -> dict[str, bytes]:
     build = {"runtime": runtime, "versions": versions, "facts": dict(variant.facts)}
     return {
         "documentation/index.html": page.encode(),
-        "documentation/recipe.toml": recipe_text(variant).encode(),
+        RECIPE_FILE: recipe_text(variant).encode(),
         BUILD_FILE: json.dumps(build, indent=2).encode(),
     }
 

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from pathlib import Path
 
 from mbdcore import __version__
@@ -72,12 +73,16 @@ class NativeFmu:
 
 def content_digest(variant: Variant, fmi: int) -> str:
     """Stands for everything that goes into an FMU, so it names the cache entry and is the GUID."""
-    model = variant.model
     return digest(
         (__version__, exporter_digest(), fmi, kernel_digest(variant)),
-        (variant.name, variant.summary, variant.experiment, model.failures, variant.terminals),
+        (variant.name, variant.summary, variant.experiment, variant.failures, variant.terminals),
         [
-            (name, type(v).__name__, vars(v) | {"start": None})
+            (
+                name,
+                type(v).__name__,
+                [getattr(v, f.name) for f in fields(v) if f.name != "start"],
+                v.shape,
+            )
             for name, v in variant.variables.items()
         ],
         variant.start_record().tobytes(),

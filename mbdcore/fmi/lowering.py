@@ -81,7 +81,7 @@ def serve() -> None:
     try:
         answer.write(pickle.dumps(_lower_here(*pickle.load(sys.stdin.buffer))))
     except (NumbaError, MbdError) as error:
-        sys.exit(str(error))
+        sys.exit(re.sub(r"Failed in nopython mode.*\n", "", str(error))[:2000])
 
 
 def _lower_here(kernels: Mapping[str, Any], dtype: np.dtype[np.void]) -> Lowered:
@@ -90,6 +90,7 @@ def _lower_here(kernels: Mapping[str, Any], dtype: np.dtype[np.void]) -> Lowered
     cache_compilation(kernels.values(), "native")
     for dispatcher in dispatchers:
         dispatcher.targetoptions.update(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+        _compile_once_for_all_constants(dispatcher)
     module, entries = None, []
     for role, dispatcher in sorted(kernels.items()):
         arguments = (numba.from_dtype(dtype), numba.float64)[: 2 if role == "step" else 1]
@@ -128,6 +129,20 @@ def _omit_dispatcher_addresses() -> None:
         return embed(context, builder, address, info)
 
     BaseContext.add_dynamic_addr = embed_data_only
+
+
+def _compile_once_for_all_constants(dispatcher: Any) -> None:
+    """Numba compiles a callee again for each constant argument. LLVM folds those in any case."""
+    template = dispatcher.get_call_template
+
+    def general(arguments: Any, keywords: Any) -> Any:
+        plain = (numba.types.IntegerLiteral, numba.types.BooleanLiteral)
+        return template(
+            [a.literal_type if isinstance(a, plain) else a for a in arguments], keywords
+        )
+
+    if "literally" not in python_function(dispatcher).__code__.co_names:
+        dispatcher.get_call_template = general
 
 
 def _check_return_type(role: str, returned: Any) -> None:

@@ -32,7 +32,7 @@ def exporter_digest() -> str:
 def kernel_digest(variant: Variant) -> str:
     kernels = sorted(variant.kernels.items())
     code = fingerprint(function for _, function in kernels)
-    return digest([role for role, _ in kernels], code, variant.layout.dtype.descr)
+    return digest([role for role, _ in kernels], code, variant.layout.kernel_dtype.descr)
 
 
 def kernel_object(variant: Variant, platform: Platform) -> Path:
@@ -46,7 +46,7 @@ def kernel_object(variant: Variant, platform: Platform) -> Path:
         if not object_file.exists():
             if not ir_file.exists():
                 _logger.info("Compiling %s, once", variant.model.name)
-                lowered = lowering.lower(variant.kernels, variant.layout.dtype)
+                lowered = lowering.lower(variant.kernels, variant.layout.kernel_dtype)
                 write_whole(ir_file, pickle.dumps(lowered))
             lowered = pickle.loads(ir_file.read_bytes())
             write_whole(object_file, objects.emit_object(lowered, platform))

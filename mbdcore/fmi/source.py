@@ -43,7 +43,7 @@ def model_source(variant: Variant, fmi: int, token: str) -> str:
     record = variant.start_record().tobytes()
     exposed = exposed_variables(variant, fmi)
     ramps = [e.reference for e in exposed if _role(e.variable) == "CONTINUOUS_INPUT"]
-    failures = [_pieces(variant, text) for text in variant.model.failures.values()]
+    failures = [_pieces(variant, text) for text in variant.failures.values()]
     kernels = [role for role in ROLES if role in variant.kernels]
     time = '{"time", 0, 1, 0, 0, REAL, CALCULATED, 0, 0, -INFINITY, INFINITY}'
     return f"""#include <math.h>

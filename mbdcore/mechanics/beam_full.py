@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from mbdcore.jit import Record, kernel
+from mbdcore.jit import Floats, Record, kernel
 from mbdcore.mechanics import radau
 from mbdcore.mechanics.beam import AXIAL_FORCE, BODY_LOAD
 from mbdcore.mechanics.beam_elements import (
@@ -29,10 +29,14 @@ from mbdcore.mechanics.linear import (
     factor_band,
     forward_band,
     multiply_band,
-    to_band,
 )
 from mbdcore.mechanics.vectors import load, solve
 from mbdcore.records import record
+
+
+def _to_band(matrix: scipy.sparse.sparray) -> Floats:
+    diagonals = [np.pad(matrix.diagonal(-d), (d, 0)) for d in range(HALF_WIDTH + 1)]
+    return np.column_stack(diagonals)
 
 
 def full_records(
@@ -50,7 +54,7 @@ def full_records(
     for name, blocks in zip(("mass", "stiffness"), pairs, strict=True):
         # The root's fixed values stay in the system as unloaded oscillators.
         matrix = keep @ scipy.sparse.block_diag(blocks) @ keep + scipy.sparse.diags_array(1 - free)
-        tables[name] = to_band(matrix)
+        tables[name] = _to_band(matrix)
     loads = scipy.linalg.block_diag(bending_loads(elements), np.eye(elements + 1)[-1])
     tables["loads"], tables["free"] = loads * free, free
     state = record(

@@ -9,8 +9,10 @@ import math
 import numpy as np
 
 from mbdcore.jit import Floats, Record, kernel
-from mbdcore.mechanics.contact_law import CONTACT_LAW, CONTACT_MEMORY
+from mbdcore.mechanics.contact_law import CONTACT_LAW
+from mbdcore.mechanics.contact_stepping import SPOT
 from mbdcore.mechanics.contacts import activate, contact_problem
+from mbdcore.mechanics.cylinder import RIM_POINTS, rim_direction
 from mbdcore.mechanics.vectors import (
     ZERO,
     Vector,
@@ -28,8 +30,6 @@ from mbdcore.mechanics.vectors import (
 from mbdcore.records import record
 
 NOSE, TAIL = 0, 1
-RIM_POINTS = 4
-"""Contact slots of each end. A compliant end uses the first; a rigid one stands on all four."""
 SLING = 2 * RIM_POINTS
 
 CANISTER = record(
@@ -41,15 +41,7 @@ CANISTER = record(
     laws=(CONTACT_LAW, 2),
 )
 
-END = record(
-    "depth gap approach elastic stored force loss impulse impact_speed peak_force activity",
-    touching=np.bool_,
-    has_touched=np.bool_,
-    memory=CONTACT_MEMORY,
-    point=3,
-)
-"""`depth` is the penetration, and `gap` the clearance that is left after any permanent set."""
-
+END = record("loss impulse impact_speed peak_force", has_touched=np.bool_, **SPOT)
 BODY = record(
     "time roll lean sling_elastic sling_stored sling_force sling_loss carrier_work "
     "contact_force peak_force acceleration peak_acceleration peak_sling_force top_speed",
@@ -118,12 +110,9 @@ def centre_height(canister: Record, body: Record, end: int) -> float:
 
 @kernel
 def rim_lever(canister: Record, body: Record, slot: int) -> Vector:
-    """To one of four points around an end's rim: the lowest, the highest, and the two between."""
-    point, axis, outward = slot % RIM_POINTS, load(body.axis), load(body.downhill)
-    if point >= 2:
-        outward = cross(axis, outward)
-    radius = -canister.radius if point % 2 else canister.radius
-    return add_scaled(scale(canister.ends[slot // RIM_POINTS], axis), radius, outward)
+    outward = rim_direction(slot % RIM_POINTS, load(body.axis), load(body.downhill))
+    centre = scale(canister.ends[slot // RIM_POINTS], load(body.axis))
+    return add_scaled(centre, canister.radius, outward)
 
 
 @kernel

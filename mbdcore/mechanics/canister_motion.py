@@ -5,18 +5,12 @@ import math
 import numpy as np
 
 from mbdcore.jit import Record, kernel
-from mbdcore.mechanics.canister import RIM_POINTS, SLING, centre_height, rim_lever
-from mbdcore.mechanics.canister_steps import (
-    TOUCH,
-    find_contacts,
-    note_arrival,
-    note_touches,
-    step_size,
-    take_step,
-    update_approach,
-)
+from mbdcore.mechanics.canister import SLING, centre_height, rim_lever
+from mbdcore.mechanics.canister_step_size import note_arrival, note_touches, step_size
+from mbdcore.mechanics.canister_steps import find_contacts, take_step, update_approach
+from mbdcore.mechanics.contact_stepping import TOUCH
 from mbdcore.mechanics.contacts import row_speed
-from mbdcore.mechanics.cylinder import face_contact, lean_of
+from mbdcore.mechanics.cylinder import RIM_POINTS, face_contact, lean_of
 from mbdcore.mechanics.impact import resolve_impact
 from mbdcore.mechanics.vectors import ZERO, add_scaled, load, store
 from mbdcore.records import record
@@ -132,20 +126,16 @@ def _follow_impact(canister: Record, body: Record, index: int, log: Record, tabl
 
 @kernel
 def _collide(canister: Record, body: Record, log: Record, table: Record) -> None:
-    """Resolve the impacts of the touching points.
-
-    A bounce too low to leave the contact's tolerance is no impact: the next kick absorbs it, so
-    the body comes to rest after finitely many steps.
-    """
+    """Resolve the impacts of the touching points. The next kick absorbs the slowest."""
     problem, velocity = body.problem, body.velocity[:]
     for index in range(2):
         body.ends[index].touching = body.ends[index].gap <= TOUCH * canister.size
         if body.ends[index].touching:
             note_arrival(body, index)
     # The sling's force is finite, so it takes no part in an impact. It is always the last contact.
-    everything = problem.count
+    everything = problem.tally.count
     if body.sling_elastic > 0.0:
-        problem.count -= 1
+        problem.tally.count -= 1
     for _ in range(_MOST_ROUNDS):
         speeds = _approach_speed(body, 0), _approach_speed(body, 1)
         if max(speeds[0], speeds[1]) <= canister.settling_speed:
@@ -154,13 +144,13 @@ def _collide(canister: Record, body: Record, log: Record, table: Record) -> None
         for index in range(2):
             _log_collision(canister, body, index, speeds[index], log, table)
             update_approach(canister, body, index)
-    problem.count = everything
+    problem.tally.count = everything
 
 
 @kernel
 def _approach_speed(body: Record, index: int) -> float:
     problem, fastest = body.problem, 0.0
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         if problem.active[slot] // RIM_POINTS == index:
             fastest = max(fastest, -row_speed(problem, problem.active[slot], 0, body.velocity[:]))
     return fastest
@@ -171,7 +161,7 @@ def _log_collision(
     canister: Record, body: Record, index: int, speed: float, log: Record, table: Record
 ) -> None:
     problem, impulse, loss, moment = body.problem, 0.0, 0.0, ZERO
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         point = problem.active[slot]
         if point // RIM_POINTS == index:
             contact = problem.contacts[point]

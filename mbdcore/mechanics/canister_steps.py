@@ -1,32 +1,39 @@
-"""One internal step of the canister, and its size, on compliant or rigid ground.
+"""One internal step of the canister, on compliant or rigid ground.
 
-A step is a half kick, a free drift and a half kick (Verlet). Each kick solves for the impulses of
-all contacts together, so friction sticks exactly and damping is integrated by the trapezoidal
-rule. Dissipation is the work of those impulses. Steps end on every first touch.
+Dissipation is the work of the kicks' impulses.
 """
-
-import math
 
 from mbdcore.jit import Record, kernel
 from mbdcore.mechanics.canister import (
-    RIM_POINTS,
     SLING,
     add_ground_contact,
     add_sling,
     centre_height,
     drift,
     drifted,
-    mobility_bound,
     point_velocity,
-    precession,
     rim_lever,
-    sling_rate,
     turn_by,
 )
-from mbdcore.mechanics.contact_law import elastic_force, tangent_stiffness
+from mbdcore.mechanics.canister_step_size import contact_rates
+from mbdcore.mechanics.contact_law import elastic_force
 from mbdcore.mechanics.contact_solver import solve_impulses
-from mbdcore.mechanics.contacts import begin_impulses, impulse_work, push
-from mbdcore.mechanics.cylinder import FLAT, face_contact, lean_of, time_to_close
+from mbdcore.mechanics.contact_stepping import (
+    TOUCH,
+    rigid_step,
+    spring_damping,
+    start_kick,
+    track_activity,
+)
+from mbdcore.mechanics.contacts import begin_impulses, impulse_work
+from mbdcore.mechanics.cylinder import (
+    FLAT,
+    RIM_POINTS,
+    damping_spread,
+    downhill_in_face,
+    face_contact,
+    lean_of,
+)
 from mbdcore.mechanics.vectors import (
     ZERO,
     add,
@@ -40,21 +47,14 @@ from mbdcore.mechanics.vectors import (
     sub,
 )
 
-TOUCH = 2e-7
-"""On rigid ground, a point within this fraction of the body's size is in contact."""
-_LONGEST_STEP = 0.1
-_QUIET_PHASE = 0.3
-
 
 @kernel
 def find_contacts(canister: Record, body: Record) -> None:
-    body.problem.count = 0
+    body.problem.tally.count = 0
     lean, downhill = lean_of(load(body.axis), load(canister.ground[0]))
     body.lean = lean
-    if canister.rigid and lean < TOUCH:  # rounding gives no direction; keep the last, in the face
-        axis = load(body.axis)
-        downhill = add_scaled(load(body.downhill), -dot(load(body.downhill), axis), axis)
-        downhill = scale(1.0 / norm(downhill), downhill)
+    if canister.rigid and lean < TOUCH:
+        downhill = downhill_in_face(load(body.downhill), load(body.axis))
     store(body.downhill, downhill)
     for index in range(2):
         if canister.rigid:
@@ -106,8 +106,9 @@ def take_step(canister: Record, body: Record, h: float) -> None:
         end = body.ends[index]
         before = end.approach
         update_approach(canister, body, index)
-        if not canister.rigid:
-            _track_contact(canister, body, index, (end.approach - before) / h, h)
+        if end.touching and not canister.rigid:
+            rate = contact_rates(canister, body, index)[0]
+            track_activity(end, (end.approach - before) / h, rate, h)
 
 
 @kernel
@@ -117,9 +118,9 @@ def _aim_rigid_contacts(canister: Record, body: Record, h: float) -> None:
     moved, _ = drifted(canister, body, h)
     moved_lean, _ = lean_of(moved, normal)
     # A gap within the tolerance closes gently, so that a short step gives no kick.
-    closing_rate = min(1.0 / h, 0.2 / _rigid_step(canister))
+    closing_rate = min(1.0 / h, 0.2 / rigid_step(canister.phase, canister.size, canister.gravity))
     problem = body.problem
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         if index == SLING:
             continue
@@ -138,9 +139,12 @@ def _kick(canister: Record, body: Record, dt: float, closing: bool) -> None:
     problem, velocity = body.problem, body.velocity[:]
     begin_impulses(problem, velocity)
     velocity[2] -= canister.gravity * dt
-    for slot in range(problem.count):
-        _set_up_contact(canister, body, problem.active[slot], dt, closing)
-    if problem.count:
+    for slot in range(problem.tally.count):
+        index = problem.active[slot]
+        problem.contacts[index].rigid = canister.rigid and index != SLING
+        spring = _spring_and_damper(canister, body, index)
+        start_kick(problem, index, velocity, spring, body.forces[index], dt, closing)
+    if problem.tally.count:
         _anticipate_rolling(canister, body, 0.0 if closing else dt)
         solve_impulses(problem, velocity)
         _anticipate_rolling(canister, body, 0.0)
@@ -164,7 +168,7 @@ def _anticipate_rolling(canister: Record, body: Record, dt: float) -> None:
         lean, downhill = lean_of(moved_axis, load(canister.ground[0]))
         offset = canister.radius if canister.rigid else face_contact(lean, canister.radius)[1]
         moved_rim = scale(offset, downhill)
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index, change = problem.active[slot], ZERO
         if ahead and index != SLING:
             end = index // RIM_POINTS
@@ -180,41 +184,7 @@ def _spring_and_damper(canister: Record, body: Record, index: int) -> tuple[floa
     if index == SLING:
         return body.sling_elastic, canister.sling_damping
     end, law = body.ends[index // RIM_POINTS], canister.laws[index // RIM_POINTS]
-    # Scaled by the impact speed, the damping gives the same restitution at any speed.
-    speed = max(end.memory.reference_speed, end.approach, canister.settling_speed)
-    return end.elastic, end.elastic * law.damping / speed
-
-
-@kernel
-def _set_up_contact(canister: Record, body: Record, index: int, dt: float, closing: bool) -> None:
-    problem, velocity = body.problem, body.velocity[:]
-    contact = problem.contacts[index]
-    contact.rigid = canister.rigid and index != SLING
-    contact.preload = contact.damping = 0.0
-    normal = body.forces[index, 0] * dt
-    if contact.rigid:
-        if closing:  # only what was held in the first half is held now; an arrival is an impact
-            contact.target, contact.rigid = 0.0, normal > 0.0
-    else:
-        elastic, damping = _spring_and_damper(canister, body, index)
-        normal = max(elastic - damping * contact.speed_before[0], 0.0) * dt
-        contact.preload, contact.damping = (
-            (elastic * dt, damping * dt) if closing else (normal, 0.0)
-        )
-    push(problem, index, 0, normal, velocity)
-    if contact.friction == 0.0:
-        return
-    # Steady sliding takes the first half explicitly, which makes the two halves second order.
-    slip, limit = load(contact.speed_before, 1), contact.friction * normal
-    mobility = contact.mobility[1, 1] + contact.mobility[2, 2] + contact.mobility[3, 3]
-    contact.slides = not (closing or canister.rigid) and norm(slip) > 8.0 * mobility * (
-        limit + normal
-    )
-    guess = scale(dt, load(body.forces[index], 1))
-    if contact.slides:
-        guess = scale(-limit / norm(slip), slip)
-    for row in range(3):
-        push(problem, index, row + 1, guess[row], velocity)
+    return end.elastic, spring_damping(law, end, canister.settling_speed)
 
 
 @kernel
@@ -224,7 +194,7 @@ def _count_impulses(canister: Record, body: Record, dt: float, closing: bool) ->
     for index in range(SLING + 1):
         body.forces[index, 0] = 0.0
     body.ends[0].force = body.ends[1].force = body.sling_force = 0.0
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         contact = problem.contacts[index]
         for row in range(4):
@@ -253,10 +223,9 @@ def _count_impulses(canister: Record, body: Record, dt: float, closing: bool) ->
 
 @kernel
 def _damp_rocking(canister: Record, body: Record, dt: float) -> None:
-    """A flat face has its damping spread over a disc, so it also resists rocking."""
     axis, spin = load(body.axis), load(body.velocity, 3)
     rocking = add_scaled(spin, -dot(spin, axis), axis)
-    spread = 0.25 * canister.radius**2 * (1.0 - (body.lean / FLAT) ** 2)
+    spread = damping_spread(body.lean, canister.radius)
     for index in range(2):
         if body.ends[index].force > 0.0:
             damping = _spring_and_damper(canister, body, RIM_POINTS * index)[1] * spread * dt
@@ -265,135 +234,3 @@ def _damp_rocking(canister: Record, body: Record, dt: float) -> None:
             store(body.velocity, add(spin, change), 3)
             body.ends[index].loss += share * dot(rocking, add_scaled(rocking, 0.5, change))
             return
-
-
-@kernel
-def _track_contact(
-    canister: Record, body: Record, index: int, deceleration: float, h: float
-) -> None:
-    """Follow how lively a contact is, as a speed, holding the peak over a few oscillations."""
-    end = body.ends[index]
-    if end.touching:
-        rate = contact_rate(canister, body, index, False)
-        now = math.sqrt(end.approach**2 + (deceleration / rate) ** 2)
-        end.activity = max(now, end.activity * (1.0 - min(0.02 * rate * h, 0.5)))
-
-
-@kernel
-def contact_rate(canister: Record, body: Record, index: int, unloading: bool) -> float:
-    """A bound on the frequency, in rad/s, of an end on its loading or unloading curve."""
-    end, law = body.ends[index], canister.laws[index]
-    speed = max(end.memory.reference_speed, end.approach, canister.settling_speed)
-    stiffness = law.unloading_stiffness if unloading else law.stiffness
-    energy = end.stored + (0.0 if unloading else 0.5 * canister.mass * speed * speed)
-    if unloading:
-        energy += 0.5 * canister.mass * end.approach**2
-    mobility = mobility_bound(canister, canister.ends[index], canister.radius)
-    tangent = max(tangent_stiffness(stiffness, law.exponent, energy), 1e-300)
-    return math.sqrt(tangent * mobility * (1.0 + 0.5 * law.damping))
-
-
-@kernel
-def note_touches(canister: Record, body: Record) -> None:
-    """Mark the compliant ends that have just arrived, or have left."""
-    for index in range(2):
-        end = body.ends[index]
-        arrived = end.gap < 0.0
-        if not arrived and end.approach > 0.0 and end.gap < 1e-3 * end.approach:
-            fine_step = canister.phase / contact_rate(canister, body, index, False)
-            arrived = end.gap <= 1e-3 * fine_step * end.approach
-        if arrived:
-            end.memory.reference_speed = max(end.memory.reference_speed, end.approach)
-            end.activity = max(end.activity, end.approach)
-            note_arrival(body, index)
-        else:
-            end.memory.reference_speed = end.activity = 0.0
-        end.touching = arrived
-
-
-@kernel
-def note_arrival(body: Record, index: int) -> None:
-    end = body.ends[index]
-    body.top_speed = max(body.top_speed, end.approach)
-    if not end.has_touched:
-        end.has_touched, end.impact_speed = True, max(end.approach, 0.0)
-
-
-@kernel
-def _rigid_step(canister: Record) -> float:
-    return (
-        0.15 * float(canister.phase) * math.sqrt(canister.size / max(abs(canister.gravity), 1e-9))
-    )
-
-
-@kernel
-def step_size(canister: Record, body: Record) -> float:
-    turning = norm(precession(canister, body))
-    tipping = norm(cross(load(body.velocity, 3), load(body.axis)))
-    pushing = body.ends[0].force + body.ends[1].force + body.sling_force
-    h = min(_LONGEST_STEP, canister.phase / max(sling_rate(canister, body), 1e-30))
-    if body.attached:
-        h = min(h, canister.phase / max(turning, 1e-30))
-    for index in range(2):
-        end = body.ends[index]
-        arm = abs(canister.ends[index]) + canister.radius
-        # Forces can grow during the step, hence the factor 2.
-        acceleration = abs(canister.gravity) + turning * tipping * arm
-        acceleration += (
-            2.0 * pushing * (1.0 + canister.friction) * mobility_bound(canister, arm, 0.0)
-        )
-        if not end.touching:
-            h = min(h, _time_to_touch(canister, body, index, acceleration, tipping))
-            continue
-        h = min(h, 0.25 * canister.phase / max(turning, 1e-30))
-        # Near upright, the lowest point runs round the rim far faster than the body turns.
-        least_lean = 10.0 * TOUCH if canister.rigid else FLAT
-        h = min(h, 2.0 * canister.phase * max(body.lean, least_lean) / max(tipping, 1e-30))
-        if canister.rigid:
-            h = min(h, _rigid_step(canister), _time_to_lie_flat(canister, body, acceleration / arm))
-        else:
-            h = min(h, _compliant_step(canister, body, index, acceleration))
-    return float(h)
-
-
-@kernel
-def _time_to_lie_flat(canister: Record, body: Record, acceleration: float) -> float:
-    """Steps end on upright, where the rest of a rigid face lands."""
-    normal = load(canister.ground[0])
-    righting = dot(normal, cross(load(body.velocity, 3), load(body.downhill)))
-    return time_to_close(body.lean, righting, acceleration) if body.lean >= TOUCH else math.inf
-
-
-@kernel
-def _time_to_touch(
-    canister: Record, body: Record, index: int, acceleration: float, tipping: float
-) -> float:
-    end, radius = body.ends[index], canister.radius
-    # Either bound on the rim's reach holds: its curvature, or its largest speed.
-    curving = radius * tipping * tipping / max(body.lean, 1e-30)
-    gap = max(end.gap, 0.0)
-    safe = max(
-        time_to_close(gap, end.approach, acceleration + curving),
-        time_to_close(gap, end.approach + 2.0 * radius * tipping, acceleration),
-    )
-    if canister.rigid:
-        return safe
-    fine = canister.phase / contact_rate(canister, body, index, False)
-    if canister.laws[index].unloading_stiffness > 0.0:
-        fine = canister.phase / contact_rate(canister, body, index, True)
-    return max(safe, min(fine, gap / end.approach) if end.approach > 0.0 else fine)
-
-
-@kernel
-def _compliant_step(canister: Record, body: Record, index: int, acceleration: float) -> float:
-    end, law = body.ends[index], canister.laws[index]
-    # The error of a bounce goes with its energy, so faint ones can take longer steps.
-    faintness = max(body.top_speed, canister.settling_speed) / max(end.activity, 1e-30)
-    phase = min(canister.phase * math.sqrt(max(faintness, 1.0)), max(_QUIET_PHASE, canister.phase))
-    h = phase / contact_rate(canister, body, index, False)
-    if law.unloading_stiffness > 0.0:
-        yielding = end.depth >= end.memory.deepest
-        to_reversal = max(end.approach, 0.0) / max(acceleration, 1e-30) if yielding else 0.0
-        h = min(h, to_reversal + phase / contact_rate(canister, body, index, True))
-    rocking = end.force * canister.radius / (max(body.lean, FLAT) * canister.inertia_transverse)
-    return float(min(h, min(3.0 * phase, 0.4) / max(math.sqrt(rocking), 1e-30)))

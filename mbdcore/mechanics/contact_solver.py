@@ -8,7 +8,8 @@ load. So every few sweeps, conjugate gradients solve for those contacts together
 import math
 
 from mbdcore.jit import Floats, Record, kernel
-from mbdcore.mechanics.contacts import inner, push, row_speed, slip
+from mbdcore.mechanics.contacts import push, row_speed, slip
+from mbdcore.mechanics.linear import inner
 from mbdcore.mechanics.vectors import (
     ZERO,
     Vector,
@@ -30,8 +31,8 @@ def solve_impulses(problem: Record, velocity: Floats) -> None:
     last_change = math.inf
     for sweep in range(_MOST_SWEEPS):
         change = size = 0.0
-        coupled = problem.count > 1
-        for slot in range(problem.count):
+        coupled = problem.tally.count > 1
+        for slot in range(problem.tally.count):
             index = problem.active[slot]
             contact = problem.contacts[index]
             normal = _normal_impulse(contact, row_speed(problem, index, 0, velocity))
@@ -56,7 +57,7 @@ def solve_impulses(problem: Record, velocity: Floats) -> None:
         if change <= 1e-9 * size or stalled or not coupled:
             return
         last_change = change
-        if sweep % 3 == 2 and problem.count > 1 and sweep < _MOST_SWEEPS // 2:
+        if sweep % 3 == 2 and problem.tally.count > 1 and sweep < _MOST_SWEEPS // 2:
             _solve_together(problem, velocity)
 
 
@@ -112,7 +113,7 @@ def _solve_together(problem: Record, velocity: Floats) -> None:
     while high - low > 1e-3 * high > 1e-15:
         middle = 0.5 * (low + high)
         low, high = (middle, high) if _stays_lawful(problem, middle) else (low, middle)
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         for row in range(4):
             if problem.contacts[index].weight[row] > 0.0 and low > 0.0:
@@ -131,7 +132,7 @@ def _compliance(contact: Record, row: int) -> float:
 def _choose_rows(problem: Record, velocity: Floats) -> float:
     """Start conjugate gradients, and give the weighted square of the residual."""
     measure = 0.0
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         contact = problem.contacts[index]
         normal = contact.impulse[0]
@@ -159,25 +160,25 @@ def _conjugate_gradient(problem: Record, measure: float) -> float:
     change, curvature = problem.trial_velocity, 0.0
     for i in range(len(change)):
         change[i] = 0.0
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         for row in range(4):
             share = problem.contacts[index].direction[row]
             if share != 0.0:
                 for i in range(len(change)):
                     change[i] += share * problem.response[index, row, i]
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         for row in range(4):
             direction = problem.contacts[problem.active[slot]].direction[row]
             curvature += direction * _speed_change(problem, problem.active[slot], row)
     length, next_measure = measure / curvature, 0.0
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         contact = problem.contacts[problem.active[slot]]
         for row in range(4):
             contact.residual[row] -= length * _speed_change(problem, problem.active[slot], row)
             contact.correction[row] += length * contact.direction[row]
             next_measure += contact.weight[row] * contact.residual[row] ** 2
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         contact = problem.contacts[problem.active[slot]]
         for row in range(4):
             kept = next_measure / measure * contact.direction[row]
@@ -196,7 +197,7 @@ def _speed_change(problem: Record, index: int, row: int) -> float:
 
 @kernel
 def _stays_lawful(problem: Record, fraction: float) -> bool:
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         contact = problem.contacts[problem.active[slot]]
         normal = contact.impulse[0] + fraction * contact.correction[0]
         rubbing = add_scaled(load(contact.impulse, 1), fraction, load(contact.correction, 1))

@@ -5,9 +5,12 @@ normal times a friction radius. `jacobian` maps the system's velocity to those r
 is the change in velocity for a unit impulse on a row.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from mbdcore.jit import Floats, Record, kernel
+from mbdcore.jit import Floats, Integers, Record, kernel
+from mbdcore.mechanics.linear import inner
 from mbdcore.mechanics.vectors import (
     ZERO,
     Vector,
@@ -36,9 +39,25 @@ CONTACT = record(
 )
 
 
+TALLY = record(count="i8")
+
+
+class Problem(NamedTuple):
+    """The fields of `contact_problem`, for a system whose size is known only at run time."""
+
+    tally: Record
+    active: Integers
+    contacts: Record
+    jacobian: Floats
+    response: Floats
+    saved_velocity: Floats
+    trial_velocity: Floats
+    saved_impulses: Floats
+
+
 def contact_problem(contacts: int, freedoms: int) -> np.dtype[np.void]:
     return record(
-        count="i8",
+        tally=TALLY,
         active=("i8", contacts),
         contacts=(CONTACT, contacts),
         jacobian=(contacts, 4, freedoms),
@@ -52,8 +71,8 @@ def contact_problem(contacts: int, freedoms: int) -> np.dtype[np.void]:
 @kernel
 def activate(problem: Record, index: int) -> None:
     """Take a contact into the problem, once its rows are written."""
-    problem.active[problem.count] = index
-    problem.count += 1
+    problem.active[problem.tally.count] = index
+    problem.tally.count += 1
     contact, rows, responses = (
         problem.contacts[index],
         problem.jacobian[index],
@@ -68,14 +87,6 @@ def activate(problem: Record, index: int) -> None:
         floor = 1e-12 * (contact.mobility[0, 0] + contact.mobility[1, 1] + contact.mobility[2, 2])
         for a in range(1, 4):
             contact.mobility[a, a] += floor
-
-
-@kernel
-def inner(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
 
 
 @kernel
@@ -102,7 +113,7 @@ def push(problem: Record, index: int, row: int, impulse: float, velocity: Floats
 @kernel
 def begin_impulses(problem: Record, velocity: Floats) -> None:
     """Clear the impulses, and note the speeds from which their work is counted."""
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         contact = problem.contacts[index]
         contact.slides = False

@@ -11,6 +11,7 @@ import math
 from mbdcore.jit import Floats, Record, kernel
 from mbdcore.mechanics.contact_solver import solve_impulses
 from mbdcore.mechanics.contacts import begin_impulses, impulse_work, row_speed
+from mbdcore.mechanics.linear import copy
 
 _INCREMENTS = 128
 _MOST_INCREMENTS = 40 * _INCREMENTS
@@ -31,7 +32,7 @@ def resolve_impact(problem: Record, velocity: Floats, restitution: float) -> Non
             break
         after = _try_increment(problem, velocity, amount)
         if after > -1e-13 * first_speed:
-            _undo(problem, velocity)
+            copy(problem.saved_velocity[:], velocity)
             amount *= speed / (speed - after)
             continue
         compression -= 0.5 * amount * (speed + after)
@@ -47,14 +48,14 @@ def resolve_impact(problem: Record, velocity: Floats, restitution: float) -> Non
         after = _try_increment(problem, velocity, amount)
         returned = 0.5 * amount * (speed + after)
         if returned > owed + 1e-14 * compression:
-            _undo(problem, velocity)
+            copy(problem.saved_velocity[:], velocity)
             growth = (after - speed) / amount
             amount = 2.0 * owed / (speed + math.sqrt(max(speed * speed + 2.0 * growth * owed, 0.0)))
             continue
         absorbed += _keep(problem, velocity)
         speed, amount, owed = after, increment, min(owed - returned, absorbed)
 
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         for row in range(4):
             problem.contacts[index].impulse[row] = problem.saved_impulses[index, row]
@@ -63,26 +64,26 @@ def resolve_impact(problem: Record, velocity: Floats, restitution: float) -> Non
 @kernel
 def _share_impulse(problem: Record, velocity: Floats) -> float:
     """Set each contact's share of the normal impulse, and give the size of a plastic impact."""
-    _save(problem, velocity)
-    for slot in range(problem.count):
+    copy(velocity, problem.saved_velocity[:])
+    for slot in range(problem.tally.count):
         contact = problem.contacts[problem.active[slot]]
         contact.rigid, contact.target, contact.damping, contact.loss = True, 0.0, 0.0, 0.0
     begin_impulses(problem, velocity)
     solve_impulses(problem, velocity)
-    _undo(problem, velocity)
+    copy(problem.saved_velocity[:], velocity)
     total = approach = 0.0
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         contact = problem.contacts[problem.active[slot]]
         contact.share = contact.impulse[0]
         total += contact.share
         approach -= contact.share * contact.speed_before[0]
     if not 0.0 < approach < math.inf:  # friction has jammed the solver; share by speed instead
         total = 0.0
-        for slot in range(problem.count):
+        for slot in range(problem.tally.count):
             contact = problem.contacts[problem.active[slot]]
             contact.share = max(-contact.speed_before[0], 0.0) / contact.mobility[0, 0]
             total += contact.share
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         problem.contacts[index].share /= total
         problem.contacts[index].rigid = False
@@ -94,7 +95,7 @@ def _share_impulse(problem: Record, velocity: Floats) -> float:
 @kernel
 def _shared_speed(problem: Record, velocity: Floats) -> float:
     speed = 0.0
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         speed += problem.contacts[index].share * row_speed(problem, index, 0, velocity)
     return speed
@@ -102,8 +103,8 @@ def _shared_speed(problem: Record, velocity: Floats) -> float:
 
 @kernel
 def _try_increment(problem: Record, velocity: Floats, amount: float) -> float:
-    _save(problem, velocity)
-    for slot in range(problem.count):
+    copy(velocity, problem.saved_velocity[:])
+    for slot in range(problem.tally.count):
         contact = problem.contacts[problem.active[slot]]
         contact.preload = amount * contact.share
     begin_impulses(problem, velocity)
@@ -115,7 +116,7 @@ def _try_increment(problem: Record, velocity: Floats, amount: float) -> float:
 def _keep(problem: Record, velocity: Floats) -> float:
     """Count an increment in, and give the energy that it took out of the motion."""
     absorbed = 0.0
-    for slot in range(problem.count):
+    for slot in range(problem.tally.count):
         index = problem.active[slot]
         contact = problem.contacts[index]
         mean_speed, friction_work = impulse_work(problem, index, velocity)
@@ -125,15 +126,3 @@ def _keep(problem: Record, velocity: Floats) -> float:
         for row in range(4):
             problem.saved_impulses[index, row] += contact.impulse[row]
     return absorbed
-
-
-@kernel
-def _save(problem: Record, velocity: Floats) -> None:
-    for i in range(len(velocity)):
-        problem.saved_velocity[i] = velocity[i]
-
-
-@kernel
-def _undo(problem: Record, velocity: Floats) -> None:
-    for i in range(len(velocity)):
-        velocity[i] = problem.saved_velocity[i]

@@ -7,17 +7,9 @@ column i - d. The band routines serve real and complex symmetric matrices alike.
 import math
 from typing import Any
 
-import numpy as np
-import scipy.sparse
-
 from mbdcore.jit import Floats, kernel
 
 HALF_WIDTH = 3
-
-
-def to_band(matrix: scipy.sparse.sparray) -> Floats:
-    diagonals = [np.pad(matrix.diagonal(-d), (d, 0)) for d in range(HALF_WIDTH + 1)]
-    return np.column_stack(diagonals)
 
 
 @kernel
@@ -96,3 +88,59 @@ def _rotate_columns(matrix: Floats, p: int, q: int, cosine: float, sine: float) 
     for k in range(len(matrix)):
         left, right = matrix[k, p], matrix[k, q]
         matrix[k, p], matrix[k, q] = cosine * left - sine * right, sine * left + cosine * right
+
+
+@kernel
+def factor_cholesky(matrix: Floats, size: int) -> int:
+    """L Lᵀ of the leading block, in its lower triangle. Gives the row that fails, or -1."""
+    for i in range(size):
+        original = matrix[i, i]
+        for j in range(i + 1):
+            total = matrix[i, j]
+            for k in range(j):
+                total -= matrix[i, k] * matrix[j, k]
+            if j < i:
+                matrix[i, j] = total / matrix[j, j]
+            elif total > 1e-14 * original > 0.0:
+                matrix[i, i] = math.sqrt(total)
+            else:
+                return i
+    return -1
+
+
+@kernel
+def solve_cholesky(factor: Floats, x: Floats, size: int) -> None:
+    for i in range(size):
+        for k in range(i):
+            x[i] -= factor[i, k] * x[k]
+        x[i] /= factor[i, i]
+    for i in range(size - 1, -1, -1):
+        for k in range(i + 1, size):
+            x[i] -= factor[k, i] * x[k]
+        x[i] /= factor[i, i]
+
+
+@kernel
+def inner(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def fill(a: Floats, value: float) -> None:
+    for i in range(len(a)):
+        a[i] = value
+
+
+@kernel
+def copy(source: Floats, target: Floats) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@kernel
+def add_multiple(target: Floats, factor: float, source: Floats) -> None:
+    for i in range(len(target)):
+        target[i] += factor * source[i]

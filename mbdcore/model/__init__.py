@@ -1,16 +1,20 @@
 """The model API: one declaration of variables, and Numba kernels that work on them."""
 
+from mbdcore.directory import view
 from mbdcore.jit import Record, kernel
 from mbdcore.model.declaration import OK, Experiment, Model, Prepared
 from mbdcore.model.instance import Instance
 from mbdcore.model.registry import load_model, model_names
 from mbdcore.model.variables import (
+    EVERY_INPUT,
+    STEP_CAP,
     Input,
     Local,
     Output,
     Parameter,
     Scratch,
     State,
+    Store,
     Structural,
     Table,
     Terminal,
@@ -19,7 +23,9 @@ from mbdcore.model.variables import (
 from mbdcore.model.variant import Variant, configure
 
 __all__ = [
+    "EVERY_INPUT",
     "OK",
+    "STEP_CAP",
     "Experiment",
     "Input",
     "Instance",
@@ -31,6 +37,7 @@ __all__ = [
     "Record",
     "Scratch",
     "State",
+    "Store",
     "Structural",
     "Table",
     "Terminal",
@@ -40,4 +47,5 @@ __all__ = [
     "kernel",
     "load_model",
     "model_names",
+    "view",
 ]

@@ -1,6 +1,6 @@
 """A model: its variables, its kernels and the failures they can report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -34,6 +34,12 @@ class Prepared:
     kernels: Mapping[str, Callable[..., int]] = field(default_factory=dict)
     """Jitted kernels by role, for a model whose structure decides which ones it needs."""
     terminals: Mapping[str, Terminal] = field(default_factory=dict)
+    failures: Sequence[str] = ()
+    """More messages, whose statuses follow those of the model's own."""
+    by_directory: bool = False
+    """Kernels reach every field as `view(m.name)`, and are compiled once for all sizes."""
+    summary: str = ""
+    experiment: Experiment | None = None
 
 
 class Model:

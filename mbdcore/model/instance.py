@@ -31,6 +31,7 @@ class Instance:
         self.variant = variant
         self.record = variant.start_record()
         self.record["time"] = start_time
+        self._kernel_record = variant.layout.kernel_view(self.record)
         self._started = False
         self._rules_checked = False
         self._outputs_current = False
@@ -130,7 +131,7 @@ class Instance:
 
     def _call(self, role: str, *arguments: float) -> None:
         kernel = self.variant.kernels.get(role)
-        status = kernel(self.record[0], *arguments) if kernel else OK
+        status = kernel(self._kernel_record, *arguments) if kernel else OK
         if status not in (OK, None):
             raise MbdError(self.variant.failure_message(status, self.record))
 

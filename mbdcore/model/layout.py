@@ -8,8 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mbdcore.directory import entry_type
 from mbdcore.errors import MbdError, unknown
-from mbdcore.model.variables import Field, Input, Output, Scratch, Table, Variable, Work
+from mbdcore.model.variables import (
+    EVERY_INPUT,
+    Field,
+    Input,
+    Output,
+    Scratch,
+    Store,
+    Table,
+    Variable,
+    Work,
+)
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
@@ -18,9 +29,16 @@ _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 GIVEN, CALCULATED, UNSAVED, TABLES = range(4)
 
 
+_DIRECTORY = "_directory"
+_Slots = dict[str, tuple[int, Any, tuple[int, ...]]]
+"""The section, type and shape of each field."""
+
+
 @dataclass(frozen=True)
 class Layout:
     dtype: np.dtype[np.void]
+    kernel_dtype: np.dtype[np.void]
+    """The start of the record as kernels see it: all of it, or the time and a directory."""
     calculated_offset: int
     saved_size: int
     table_offset: int
@@ -28,21 +46,53 @@ class Layout:
     def offset(self, name: str, variable: Variable, suffix: str = "") -> int:
         """The byte offset of a variable's first element, or of its `_slope` or `_has_slope`."""
         field, index = variable.stored_in or (name, 0)
-        return self.field_offset(field + suffix) + index * self.dtype[field + suffix].base.itemsize
+        size = 1 if suffix == "_has_slope" else variable.value.itemsize
+        return self.field_offset(field + suffix) + index * size
 
     def field_offset(self, field: str) -> int:
         assert self.dtype.fields
         return self.dtype.fields[field][1]
 
+    def kernel_view(self, record: NDArray[np.void]) -> Any:
+        return record.view(np.uint8)[: self.kernel_dtype.itemsize].view(self.kernel_dtype)[0]
+
+    def empty_record(self) -> NDArray[np.void]:
+        """An array of one record, with nothing in it but any directory."""
+        record = np.zeros(1, self.dtype)
+        if self.kernel_dtype is not self.dtype and self.kernel_dtype.fields:
+            directory = self.kernel_view(record)
+            for name, (_, offset, *_) in list(self.kernel_dtype.fields.items())[1:]:
+                directory[name]["distance"] = self.field_offset(name) - offset
+                directory[name]["extent"] = self.dtype[name].shape or 1
+        return record
+
 
 def elements(record: NDArray[np.void], name: str, variable: Variable, suffix: str = "") -> Any:
     """A flat, writable view of a variable in a record array of length one."""
     field, index = variable.stored_in or (name, 0)
-    return record[field + suffix].reshape(-1)[index : index + variable.value.size]
+    values = record[field + suffix].reshape(-1)
+    typed = values if suffix else values.view(variable.value.dtype)
+    return typed[index : index + variable.value.size]
 
 
-def lay_out(fields: Mapping[str, Field]) -> Layout:
-    slots: dict[str, tuple[int, Any, tuple[int, ...]]] = {"time": (GIVEN, np.float64, ())}
+def lay_out(fields: Mapping[str, Field], by_directory: bool) -> Layout:
+    slots = _slots(fields)
+    if not by_directory:
+        dtype, ends = _pack(slots)
+        return Layout(dtype, dtype, *ends[:TABLES])
+    entries = [
+        (name, entry_type(_in_array(element), len(shape) or 1))
+        for name, (_, element, shape) in sorted(slots.items())
+        if name != "time"
+    ]
+    kernel_dtype = np.dtype([("time", np.float64), *entries], align=True)
+    room = {_DIRECTORY: (GIVEN, np.uint8, (kernel_dtype.itemsize - 8,))}
+    dtype, ends = _pack({"time": slots["time"], **room, **slots})
+    return Layout(dtype, kernel_dtype, *ends[:TABLES])
+
+
+def _slots(fields: Mapping[str, Field]) -> _Slots:
+    slots: _Slots = {"time": (GIVEN, np.float64, ())}
     shared: set[str] = set()
 
     def reserve(name: str, section: int, dtype: Any, shape: tuple[int, ...], share: bool) -> None:
@@ -59,7 +109,8 @@ def lay_out(fields: Mapping[str, Field]) -> Layout:
     for name, field in fields.items():
         if isinstance(field, Table):
             values = np.asarray(field.values)
-            reserve(name, TABLES, values.dtype, values.shape, False)
+            section = GIVEN if isinstance(field, Store) else TABLES
+            reserve(name, section, values.dtype, values.shape, False)
         elif isinstance(field, Work):
             shape = (field.shape,) if isinstance(field.shape, int) else field.shape
             section = UNSAVED if isinstance(field, Scratch) else CALCULATED
@@ -68,6 +119,8 @@ def lay_out(fields: Mapping[str, Field]) -> Layout:
             _check_variable(name, field, fields)
             share = field.stored_in is not None
             stored, index = field.stored_in or (name, 0)
+            if isinstance(fields.get(stored), Store | Work):
+                continue
             shape = (index + field.value.size,) if share else field.shape
             section = GIVEN if field.settable else CALCULATED
             reserve(stored, section, field.value.dtype, shape, share)
@@ -76,25 +129,26 @@ def lay_out(fields: Mapping[str, Field]) -> Layout:
                 reserve(f"{stored}_has_slope", GIVEN, np.int8, shape, share)
             elif isinstance(field, Output) and field.differentiable:
                 reserve(f"{stored}_slope", UNSAVED, np.float64, shape, share)
+    return slots
 
+
+def _in_array(element: Any) -> np.dtype[Any]:
+    """Numba has no arrays of booleans inside records, so kernels see those as bytes."""
+    return np.dtype(np.uint8 if np.dtype(element) == np.bool_ else element)
+
+
+def _pack(slots: _Slots) -> tuple[np.dtype[np.void], list[int]]:
+    """The record's type, and where each of its sections ends."""
     formats, offsets, ends, position = {}, [], [], 0
     for wanted in (GIVEN, CALCULATED, UNSAVED, TABLES):
         for name, (section, dtype, shape) in slots.items():
             if section == wanted:
-                formats[name] = np.dtype((dtype, shape)) if shape else np.dtype(dtype)
+                formats[name] = np.dtype((_in_array(dtype), shape)) if shape else np.dtype(dtype)
                 offsets.append(position)
                 position += -(-formats[name].itemsize // 8) * 8
         ends.append(position)
-    dtype = np.dtype(
-        {
-            "names": list(formats),
-            "formats": list(formats.values()),
-            "offsets": offsets,
-            "itemsize": position,
-        },
-        align=True,
-    )
-    return Layout(dtype, ends[GIVEN], ends[CALCULATED], ends[UNSAVED])
+    names: Any = {"names": list(formats), "formats": list(formats.values())}
+    return np.dtype(names | {"offsets": offsets, "itemsize": position}, align=True), ends
 
 
 def _check_variable(name: str, variable: Variable, fields: Mapping[str, Field]) -> None:
@@ -107,6 +161,6 @@ def _check_variable(name: str, variable: Variable, fields: Mapping[str, Field]) 
             variable.parse_element(f"The start value of {name}", element)
     if isinstance(variable, Output):
         for source in variable.feedthrough:
-            if not isinstance(fields.get(source), Input):
+            if source not in EVERY_INPUT and not isinstance(fields.get(source), Input):
                 inputs = [n for n, f in fields.items() if isinstance(f, Input)]
                 raise unknown("input", source, inputs, f" in the feedthrough of {name}")

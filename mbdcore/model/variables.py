@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -12,6 +13,8 @@ from mbdcore.errors import MbdError, unknown
 from mbdcore.values import Bounds, parse_boolean, parse_integer, parse_real, split_list
 
 Scalar: TypeAlias = float | int | bool
+EVERY_INPUT = ("*",)
+"""A feedthrough that stands for all of a model's inputs."""
 _INT32 = np.iinfo(np.int32)
 
 
@@ -38,12 +41,13 @@ class Variable(_Bounded):
     description: str
     _: KW_ONLY
     stored_in: tuple[str, int] | None = None
-    """For generated variables: the array field that kernels see, and the first index in it."""
+    """For generated variables: the array field that kernels see, and the first index in it.
+    That field may be a `Store` or `Work` array, also one of records that hold only reals."""
 
     causality: ClassVar[str]
     settable: ClassVar[bool] = True
 
-    @property
+    @cached_property
     def value(self) -> NDArray[Any]:
         start = np.asarray(self.start)
         return start.astype({"b": np.bool_, "i": np.int64, "f": np.float64}[start.dtype.kind])
@@ -132,7 +136,7 @@ class Output(Variable):
 
     @property
     def differentiable(self) -> bool:
-        return self.type == "real" and bool(self.feedthrough)
+        return self.type == "real" and self.feedthrough not in ((), [], EVERY_INPUT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +165,11 @@ class Table:
     """Constant data, usually from `prepare`."""
 
     values: ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Table):
+    """Given values, of which generated parameters may stand for some."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,3 +217,11 @@ class Terminal:
 
 
 Field: TypeAlias = Variable | Work | Table
+
+STEP_CAP: dict[str, Field] = {
+    "step_cap": Parameter(
+        0, "", "Most internal steps in a communication step; 0 is no cap", minimum=0, tunable=True
+    ),
+    "capped_steps": Output(0, "", "Communication steps so far in which step_cap cost accuracy"),
+}
+"""The variables of a model that can bound its work, for real time."""

@@ -29,6 +29,7 @@ class Variant:
     facts: Mapping[str, str]
     kernels: Mapping[str, Callable[..., int]]
     terminals: Mapping[str, Terminal]
+    failures: Mapping[int, str]
     layout: Layout
     values: Mapping[str, Scalar]
     """The start values that differ from the declared ones, by element name."""
@@ -64,19 +65,20 @@ class Variant:
 
     def start_record(self) -> NDArray[np.void]:
         """An array of one record, holding the start values and tables."""
-        record = np.zeros(1, self.layout.dtype)
+        record = self.layout.empty_record()
         for name, field in self.fields.items():
             if isinstance(field, Table):
                 record[name][0] = field.values
-            elif isinstance(field, Variable) and field.settable:
-                elements(record, name, field)[:] = field.value.ravel()
+        for name, variable in self.variables.items():
+            if variable.settable:
+                elements(record, name, variable)[:] = variable.value.ravel()
         for element, value in self.values.items():
             name, index = self.element_index[element]
             elements(record, name, self.variables[name])[index] = value
         return record
 
     def failure_message(self, status: int, record: NDArray[np.void]) -> str:
-        template = self.model.failures.get(status, f"The model failed with status {status}.")
+        template = self.failures.get(status, f"The model failed with status {status}.")
         return "".join(
             text + (f"{float(record[name][0]):.10g}" if name else "")
             for text, name, _, _ in Formatter().parse(template)
@@ -114,9 +116,10 @@ def _prepared(model: Model, structure: tuple[tuple[str, float | int | str], ...]
     if not {"step", "outputs"} & set(kernels):
         raise MbdError(f"The model {model.name} has neither a step nor an outputs kernel.")
     fields = {**model.fields, **prepared.fields}
-    layout = lay_out(fields)
+    layout = lay_out(fields, prepared.by_directory)
     scalars = [n for n in layout.dtype.names or () if layout.dtype[n].kind in "bif"]
-    for template in model.failures.values():
+    failures = dict(enumerate([*model.failures.values(), *prepared.failures], 1))
+    for template in failures.values():
         for _, name, _, _ in Formatter().parse(template):
             if name is not None and name not in scalars:
                 raise unknown("scalar field", name, scalars, f" in the message '{template}'")
@@ -128,13 +131,14 @@ def _prepared(model: Model, structure: tuple[tuple[str, float | int | str], ...]
     return Variant(
         model=model,
         name=model.name,
-        summary=model.summary,
-        experiment=model.experiment,
+        summary=prepared.summary or model.summary,
+        experiment=prepared.experiment or model.experiment,
         structure=dict(structure),
         fields=fields,
         facts=prepared.facts,
         kernels=kernels,
         terminals=terminals,
+        failures=failures,
         layout=layout,
         values={},
     )

@@ -18,6 +18,7 @@ class Recording:
     """The recorded outputs at `time`, which is thinned out in a long run."""
     final: Mapping[str, Any]
     """Every variable at the end, parameters and locals included."""
+    structure: Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from mbdcore.errors import MbdError, unknown
-from mbdcore.files import existing_file, read_toml, validated
-from mbdcore.model import Experiment, Variant, configure, load_model, model_names
+from mbdcore.files import MOST_TOML_BYTES, existing_file, read_text, read_toml, validated
+from mbdcore.model import Variant, configure, load_model, model_names
 from mbdcore.studies.examples import shipped_recipes
 from mbdcore.studies.schemas import RecipeFile
-from mbdcore.values import parse_real
 
 FILE_SUFFIXES = (".toml", ".fmu", ".ssp", ".ssd", ".py", ".urdf")
 
@@ -20,6 +19,8 @@ def locate(target: str | Path, folder: Path = Path()) -> str | Path:
     if isinstance(target, str) and name in model_names():
         return name
     path = folder / Path(name.replace("\\", "/")).expanduser()
+    if path.suffix.lower() == ".xacro":
+        raise MbdError(f"{path.name} is a xacro file. Expand it to a URDF with xacro first.")
     if path.suffix.lower() in FILE_SUFFIXES:
         return existing_file(path)
     if name in shipped_recipes():
@@ -42,25 +43,18 @@ def load_variant(
     """`target` is as `locate` gives it. `values` take precedence over a recipe's."""
     if isinstance(target, str):
         return configure(load_model(target), values, check_rules)
-    if target.suffix.lower() != ".toml" or is_system(target):
+    if target.suffix.lower() not in (".toml", ".urdf") or is_system(target):
         raise MbdError(f"{target.name} is not a model or a recipe.")
-    recipe = validated(RecipeFile, read_toml(target), target.name)
+    if target.suffix.lower() == ".urdf" or "model" not in map(str.lower, read_toml(target)):
+        recipe = RecipeFile(model="mechanism", set={"source": read_text(target, MOST_TOML_BYTES)})
+    else:
+        recipe = validated(RecipeFile, read_toml(target), target.name)
     try:
         # A value for a whole array must not undo one for an element that was given later.
         own = {name: value for name, value in recipe.set.items() if name not in values}
         variant = configure(load_model(recipe.model), {**own, **values}, check_rules)
-        times = recipe.simulation.model_dump(exclude_none=True)
-        experiment = Experiment(
-            **vars(variant.experiment) | {n: _duration(n, time) for n, time in times.items()}
-        )
+        experiment = recipe.simulation.applied_to(variant.experiment)
     except MbdError as error:
         raise MbdError(f"{target.name}: {error}") from error
     summary = " ".join(recipe.description.split()) or variant.summary
     return replace(variant, name=target.stem, summary=summary, experiment=experiment)
-
-
-def _duration(name: str, given: object) -> float:
-    seconds = parse_real(name, given, "s")
-    if seconds <= 0:
-        raise MbdError(f"{name} must be above 0, not {given}.")
-    return seconds

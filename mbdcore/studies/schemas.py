@@ -1,28 +1,10 @@
 """The TOML files that users write: recipes and systems. A number may be text with a unit."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from mbdcore.files import Section
-
-
-def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads the unquoted name `elbow.effort` as two nested tables."""
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-Values = Annotated[dict[str, Any], AfterValidator(lambda table: dict(flattened(table)))]
-
-
-class ExperimentSection(Section):
-    stop: Any = None
-    step: Any = None
+from mbdcore.files import ExperimentSection, Section, Values
 
 
 class RecipeFile(Section):

@@ -177,7 +177,7 @@ def step(m: Record, h: float) -> int:
             m.next_step = plan_step(canister, body, m.log, table)
     m.bodies[1] = m.bodies[0]
     # In contact, a sliver of a step would turn rounding errors in the slip into forces.
-    if m.lag > (1e-5 * m.next_step if body.problem.count else 0.0):
+    if m.lag > (1e-5 * m.next_step if body.problem.tally.count else 0.0):
         take_step(canister, m.bodies[1], m.lag)
     _hold_peaks(m)
     end = exhausted_end(canister, m.bodies[1])

@@ -4,7 +4,6 @@ import math
 
 from mbdcore.mechanics.canister import NOSE, TAIL
 from mbdcore.mechanics.canister_motion import clearance, refresh
-from mbdcore.mechanics.canister_steps import TOUCH
 from mbdcore.mechanics.contact_law import (
     LEAST_RESTITUTION,
     loading,
@@ -12,6 +11,7 @@ from mbdcore.mechanics.contact_law import (
     set_power_law,
     settling_speed,
 )
+from mbdcore.mechanics.contact_stepping import TOUCH, rigid_settling_speed
 from mbdcore.mechanics.vectors import add, add_scaled, dot, load, scale, store
 from mbdcore.model import Record, kernel
 
@@ -48,7 +48,7 @@ def describe_canister(m: Record) -> None:
         settling_speed(nose, m.mass, m.gravity), settling_speed(tail, m.mass, m.gravity)
     )
     if m.rigid_contact:
-        canister.settling_speed = max(math.sqrt(8.0 * m.gravity * TOUCH * canister.size), 1e-9)
+        canister.settling_speed = rigid_settling_speed(m.gravity, TOUCH * canister.size)
 
 
 @kernel

@@ -12,6 +12,8 @@ from mbdcore.cosim.master import Simulation
 from mbdcore.cosim.summary import Summary
 from mbdcore.cosim.system import Component, Port
 from mbdcore.errors import MbdError
+from mbdcore.files import read_toml
+from mbdcore.fmi.documentation import RECIPE_FILE
 from mbdcore.jit import Floats
 from mbdcore.model import Model, Variant, load_model
 from mbdcore.model.views import Animation, PlotView, Recording, TableView
@@ -129,23 +131,23 @@ def _component_section(
     return section
 
 
-def _model_of(component: Component) -> Model | None:
-    """The model behind a component, also where it comes as an FMU file that we built."""
+def _model_of(component: Component) -> tuple[Model, Mapping[str, Any]] | None:
+    """The model behind a component and its structure, also where it comes as one of our FMUs."""
     if isinstance(component.origin, Variant):
-        return component.origin.model
-    tool = component.interface.model_description.generationTool or ""
-    if tool.startswith("mbdcore "):
-        with suppress(MbdError):
-            return load_model(tool.rpartition("(")[2].rstrip(")"))
+        return component.origin.model, component.origin.structure
+    with suppress(MbdError, KeyError):
+        recipe = read_toml(component.fmu.folder / RECIPE_FILE)
+        return load_model(recipe["model"]), recipe["set"]
     return None
 
 
 def _model_views(
     simulation: Simulation, component: Component, time: Floats, history: Mapping[str, Floats]
 ) -> Sequence[Animation | PlotView | TableView]:
-    model = _model_of(component)
-    if model is None:
+    found = _model_of(component)
+    if found is None:
         return []
+    model, structure = found
     try:
         elements: dict[str, list[Any]] = {}
         shapes: dict[str, Any] = {}
@@ -154,7 +156,7 @@ def _model_views(
             elements.setdefault(name, []).append(value)
             shapes[name] = [int(i) for i in element[len(name) :].strip("[]").split(",") if i]
         final = {name: np.reshape(values, shapes[name])[()] for name, values in elements.items()}
-        return model.views(Recording(time, history, final))
+        return model.views(Recording(time, history, final, structure))
     except Exception as error:  # a plugin's drawing must not cost the user the report
         _logger.warning("The report lacks the views of %s: %s", component.label, error)
         return []

@@ -1,0 +1,250 @@
+"""Contacts, impacts and stops."""
+
+import math
+
+import numpy as np
+import pytest
+
+import mbdcore
+from mbd_mechanism import Mechanism
+from support import EXAMPLES
+from support.mechanisms import ledger, run
+
+G = 9.81
+X, Y, Z = np.eye(3)
+ORIGIN = [0, 0, 0]
+
+
+def assert_no_energy_is_gained(result, slack=1e-4):
+    scale = np.ptp(result["potential_energy"]) + result["kinetic_energy"].max()
+    assert (result["energy"] - np.minimum.accumulate(result["energy"])).max() < slack * scale
+    assert np.ptp(ledger(result)) < 10 * slack * scale
+
+
+def block(b, h, **start):
+    block = Mechanism().body("block", mass=3, center=h * Z, inertia=b * b + h * h)
+    block.joint("pose", type="planar", child="block", position=-b * X, axis=Y, **start)
+    for name, side in (("left", -b), ("right", b)):
+        block.contact(name, body="block", position=side * X, restitution=0, friction=5)
+    return block
+
+
+@pytest.mark.parametrize(("b", "h"), [(0.2, 1.0), (0.5, 0.8)])
+def test_housners_ratio(b, h):
+    ratio = 1 - 1.5 * b * b / (b * b + h * h)
+    landing = run(block(b, h, initial_velocity=[0, 0, 0.3]), stop=1e-9, step=1e-9)
+    assert landing.final["pose.turn.velocity"] / 0.3 == pytest.approx(ratio, abs=1e-6)
+    # From a tilt, each swing keeps the square of that share of its energy.
+    rocking = run(block(b, h, initial_position=[0, 0, -0.1]), stop=20, step=1e-3)
+    first = np.argmax(rocking["dissipated_energy"] > 1e-3)
+    above_rest = rocking["energy"] - 3 * G * h
+    assert math.sqrt(above_rest[first + 1] / above_rest[first - 1]) == pytest.approx(
+        ratio, abs=1e-6
+    )
+    assert rocking.final["kinetic_energy"] < 1e-12
+    assert (rocking.final["left.force"], rocking.final["right.force"]) == pytest.approx(
+        (1.5 * G,) * 2
+    )
+
+
+def test_kanes_pendulum_gains_no_energy():
+    first, second = np.radians([20, 30])
+    knee = -2 * np.array([math.sin(first), 0, math.cos(first)])
+    tip = knee - 2 * np.array([math.sin(second), 0, math.cos(second)])
+    kane = Mechanism(ground={"position": tip})
+    kane.body("upper", mass=3, from_=ORIGIN, to=knee).body("lower", mass=3, from_=knee, to=tip)
+    hinge = {"type": "revolute", "axis": Y, "initial_velocity": -0.1}
+    kane.joint("hip", child="upper", position=ORIGIN, **hinge)
+    kane.joint("knee", parent="upper", child="lower", position=knee, **hinge)
+    kane.contact("toe", body="lower", position=tip, restitution=0.7, friction=0.5)
+    result = run(kane, stop=1e-6, step=1e-6)
+    assert result["kinetic_energy"][0] == pytest.approx(0.28, abs=0.005)
+    assert 0 < result["kinetic_energy"][1] < result["kinetic_energy"][0]
+    assert result.final["toe.impulse"] > 0
+    assert_no_energy_is_gained(run(kane, stop=3))
+
+
+@pytest.mark.parametrize("friction", [1.0, 1.4, 2.0, 5.0])
+def test_painleves_rod_gains_no_energy(friction):
+    top = 2 * np.array([math.cos(math.radians(63.4)), 0, math.sin(math.radians(63.4))])
+    rod = Mechanism().body("rod", mass=1, from_=ORIGIN, to=top)
+    rod.joint("pose", type="planar", child="rod", axis=Y, initial_velocity=[-4, 0, 0])
+    for name, place in (("tip", ORIGIN), ("head", top)):
+        rod.contact(name, body="rod", position=place, restitution=0.3, friction=friction)
+    result = run(rod.point("foot", body="rod", position=ORIGIN), stop=3)
+    assert_no_energy_is_gained(result)
+    assert result["foot.position[3]"].min() > -1e-5
+
+
+@pytest.mark.parametrize(
+    ("contact", "canister"),
+    [
+        ({"stiffness": 1e9, "restitution": 0.4}, {"restitution": 0.4}),
+        (
+            {"stiffness": 1e10, "restitution": 1, "exponent": 1.5},
+            {"contact_stiffness": 1e10, "contact_exponent": 1.5},
+        ),
+        (
+            {"stiffness": 1e9, "restitution": 1, "unloading_stiffness": 4e9},
+            {"unloading_stiffness": 4e9},
+        ),
+        ({"restitution": 0.4}, {"restitution": 0.4, "rigid_contact": True}),
+    ],
+    ids=["damped", "hertz", "plastic", "rigid"],
+)
+@pytest.mark.parametrize("tilt", [0, 15, 60, 90])
+def test_one_free_cylinder_gives_the_results_of_canister_drop(tilt, contact, canister):
+    spin = [0.3, 0, 0.1] if 0 < tilt < 90 else [0, 0, 0]
+    canister = canister | {
+        "tilt": f"{tilt} deg",
+        "drop_height": 2,
+        "initial_angular_velocity": spin,
+    }
+    theirs = mbdcore.run("canister_drop", canister, stop=0.9, step=0.01)
+    middle, half = theirs["position"][0], 2.4 * theirs["axis"][0]
+    free = Mechanism().body("can", mass=25e3, from_=middle - half, to=middle + half, radius=0.525)
+    free.joint("pose", type="free", child="can", initial_velocity=[0, 0, 0, *spin])
+    ours = run(free.contact("shell", body="can", shape="cylinder", **contact), stop=0.9, step=0.01)
+    assert ours.final["shell.impulse"] == pytest.approx(theirs.final["impulse"], rel=1e-3)
+    assert ours["can.position"] == pytest.approx(theirs["position"], abs=2e-3)
+    if "stiffness" in contact:
+        assert ours.final["shell.peak_force"] == pytest.approx(theirs.final["peak_force"], rel=1e-3)
+    assert_no_energy_is_gained(ours, 3e-4)
+
+
+@pytest.mark.parametrize("stiffness", [0, 1e9])
+def test_a_cylinder_comes_to_rest_on_its_end(stiffness):
+    can = Mechanism().body("can", mass=25e3, from_=ORIGIN, to=2 * Z, radius=0.5)
+    can.joint("pose", type="free", child="can", initial_position=[0, 0, 0.1, 0.05, 0, 0])
+    can.contact("shell", body="can", shape="cylinder", stiffness=stiffness, restitution=0.2)
+    final = run(can, stop=8, step=0.1).final
+    assert final["kinetic_energy"] < 1e-6
+    assert final["shell.force"] == pytest.approx(25e3 * G, rel=1e-4)
+    assert abs(final["pose.slide.acceleration[3]"]) < 1e-3
+
+
+def ball(mechanism, name, mass, center, velocity, spin=ORIGIN):
+    mechanism.body(name, mass=mass, center=center, radius=0.5)
+    return mechanism.joint(
+        f"{name}_pose", type="free", child=name, initial_velocity=[*velocity, *spin]
+    )
+
+
+@pytest.mark.parametrize("stiffness", [0, 1e7])
+@pytest.mark.parametrize(
+    "other", [{"other_radius": 0.5}, {"other_normal": -X}], ids=["sphere", "plane"]
+)
+def test_two_moving_bodies_collide_and_conserve_momentum(other, stiffness):
+    def collide(offset, friction):
+        pair = ball(
+            ball(Mechanism(gravity=ORIGIN), "a", 1, [-2, offset, 0], [30, 0, 0]), "b", 3, ORIGIN, -X
+        )
+        law = {"stiffness": stiffness, "restitution": 0.6, "friction": friction}
+        sphere = {"shape": "sphere", "position": [-2, offset, 0], "radius": 0.5}
+        pair.contact("hit", body="a", **sphere, against="b", other_position=ORIGIN, **other, **law)
+        return run(pair, stop=0.2, step=0.2)
+
+    head_on = collide(0, 0).final
+    assert head_on["b.velocity[1]"] - head_on["a.velocity[1]"] == pytest.approx(0.6 * 31, rel=2e-3)
+    glancing, momentum, moment = collide(0.4, 0.3), 0, 0
+    for name, mass in (("a", 1), ("b", 3)):
+        own = mass * glancing[f"{name}.velocity"]
+        momentum += own
+        moment += (
+            np.cross(glancing[f"{name}.position"], own)
+            + 0.1 * mass * glancing[f"{name}.angular_velocity"]
+        )
+    assert abs(glancing.final["b.angular_velocity[3]"]) > 1
+    assert momentum[1] == pytest.approx(momentum[0], abs=1e-6)
+    assert moment[1] == pytest.approx(moment[0], abs=1e-6)
+
+
+def test_a_sphere_slides_and_then_rolls_at_five_sevenths():
+    rolling = ball(Mechanism(), "ball", 2, 0.5 * Z, [7, 0, 0])
+    rolling.contact("skin", body="ball", shape="sphere", position=0.5 * Z, radius=0.5)
+    result = run(rolling, stop=2, step=0.1)
+    assert result["ball.velocity[1]"][2] == pytest.approx(7 - 0.5 * G * 0.2)
+    assert result.final["ball.velocity[1]"] == pytest.approx(5)
+
+
+@pytest.mark.parametrize("reach", [2, 4 / 3, 1])
+def test_the_reaction_impulse_vanishes_at_the_centre_of_percussion(reach):
+    """The pivot's impulse is (3 reach / 2 L - 1) times the contact's."""
+    rod = Mechanism(gravity=ORIGIN).body("rod", mass=3, from_=ORIGIN, to=2 * X)
+    rod.joint(
+        "pivot",
+        type="revolute",
+        child="rod",
+        position=ORIGIN,
+        axis=Y,
+        initial_position=-0.5,
+        initial_velocity=2,
+    )
+    final = run(rod.contact("stop", body="rod", position=reach * X, friction=0), stop=0.5).final
+    assert final["pivot.velocity"] == pytest.approx(-1)
+    assert final["stop.impulse"] == pytest.approx(4 * 3 / reach)
+    assert final["pivot.impulse[3]"] == pytest.approx(
+        (0.75 * reach - 1) * final["stop.impulse"], abs=1e-5
+    )
+    assert final["carrier.impulse[3]"] == pytest.approx(-final["pivot.impulse[3]"])
+
+
+def test_an_impact_is_carried_through_a_loop():
+    linkage = Mechanism.load(EXAMPLES / "double_four_bar.toml")
+    linkage.tables |= {"ground": {"normal": [0, 1, 0], "position": [0, 0.5, 0]}}
+    result = run(linkage.contact("pad", body="coupler2", position=[2, 1, 0], friction=0), stop=5)
+    assert result["base1.position"].min() == pytest.approx(-math.pi / 3, abs=1e-5)
+    assert result.final["pad.force"] == pytest.approx(3.5 * G)
+    assert_no_energy_is_gained(result)
+
+
+@pytest.mark.parametrize("stiffness", [None, 1e5])
+def test_a_joint_stays_within_its_stops(stiffness):
+    arm = Mechanism().body("arm", mass=2, center=X)
+    stops = {
+        "lower": "-10 deg",
+        "upper": "30 deg",
+        "stop_stiffness": stiffness,
+        "initial_velocity": -9,
+    }
+    result = run(
+        arm.joint("hinge", type="revolute", child="arm", position=ORIGIN, axis=Y, **stops), stop=3
+    )
+    assert result["hinge.position"].min() > math.radians(-10) - (0.04 if stiffness else 1e-6)
+    assert result.final["hinge.position"] == pytest.approx(math.radians(30), abs=2e-4)
+    assert result.final["hinge.stop.force"] == pytest.approx(
+        2 * G * math.cos(math.radians(30)), rel=1e-3
+    )
+    assert result.final["hinge.torque[2]"] == pytest.approx(
+        -result.final["hinge.stop.force"], rel=1e-3
+    )
+    assert np.ptp(ledger(result)) < 0.05
+
+
+def test_the_canister_on_its_hoist_strikes_the_ground():
+    result = mbdcore.run(EXAMPLES / "hoist_strike.toml", report="report.html")
+    assert result.final["shell.impulse"] > 1e4
+    assert np.linalg.norm(result["luffing.impulse"][-1]) > 1e2
+    assert_no_energy_is_gained(result)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_chains_fall_without_tunnelling_or_gaining_energy(seed):
+    random, chain, start = np.random.default_rng(seed), Mechanism(), 2.0 * Z
+    law = {"restitution": random.uniform(0.05, 1), "friction": random.uniform(0, 1.2)}
+    law["stiffness"] = 1e6 * (seed % 2)
+    for i in range(3):
+        end = start + random.uniform(-0.5, 0.5, 3)
+        chain.body(f"b{i}", mass=random.uniform(1, 5), from_=start, to=end, radius=0.1)
+        joint = {"type": "spherical", "parent": f"b{i - 1}"} if i else {"type": "free"}
+        chain.joint(f"j{i}", child=f"b{i}", position=start, **joint)
+        shape = (
+            {"shape": "cylinder"} if i else {"shape": "sphere", "position": start, "radius": 0.15}
+        )
+        chain.contact(f"c{i}", body=f"b{i}", **shape, **law).point(
+            f"p{i}", body=f"b{i}", position=end
+        )
+        start = end
+    result = run(chain, {"j0.turn.initial_velocity": random.normal(size=3)}, stop=3, step=0.01)
+    assert min(result[f"p{i}.position[3]"].min() for i in (1, 2)) > -0.02
+    assert_no_energy_is_gained(result, 5e-4)
