@@ -1,12 +1,17 @@
 """Chains of revolute links against Pinocchio's `aba` and MuJoCo's Runge-Kutta step."""
 
+import timeit
 from pathlib import Path
 
+import mujoco
 import numpy as np
-from common import best
+import pinocchio
+from common import best, c_loop_seconds, seconds
 
 import mbdcore
 from mbdcore.cosim.fmpy_api import fmpy
+from mbdcore.mechanics.multibody.dynamics import place, state_rates
+from mbdcore.model import Instance, configure, kernel, load_model, view
 
 STEP, STEPS = 1e-4, 1000
 
@@ -84,16 +89,23 @@ def measure():
     for count in (10, 100, 1000):
         angles = chain(count)
         values = {f"j{i + 1}.initial_position": angle for i, angle in enumerate(angles)}
-        (ours, instance), (theirs, accelerations) = our_dynamics(values), aba(angles)
+        ours, instance = our_dynamics(values)
+        if count > 100:  # Pinocchio's workspace grows with the cube of the size
+            step = our_step(values)[0]
+            yield (
+                f"Forward dynamics and a step, {count} links",
+                f"{ours * 1e6:.0f} and {step * 1e6:.0f} µs",
+            )
+            continue
+        theirs, accelerations = aba(angles)
         assert np.isclose(instance["j1.acceleration"], accelerations[0], rtol=1e-5)
         yield (
             f"Forward dynamics, {count} links",
             f"{ours * 1e6:.2f} µs; `aba` {theirs * 1e6:.2f} µs",
         )
-        ours, angle = our_step(values)
-        result = f"{ours * 1e6:.1f} µs"
-        if count <= 100:
-            theirs, their_angle = mujoco_step(angles)
-            assert np.isclose(angle, their_angle, atol=1e-6)
-            result += f"; MuJoCo's RK4 {theirs * 1e6:.1f} µs"
-        yield f"A step of {STEP} s, {count} links", result
+        (ours, angle), (theirs, their_angle) = our_step(values), mujoco_step(angles)
+        assert np.isclose(angle, their_angle, atol=1e-6)
+        yield (
+            f"A step of {STEP} s, {count} links",
+            f"{ours * 1e6:.1f} µs; MuJoCo's RK4 {theirs * 1e6:.1f} µs",
+        )

@@ -10,19 +10,24 @@ from typing import TYPE_CHECKING, Any
 from mbdcore.errors import MbdError
 
 if TYPE_CHECKING:
+    from mbdcore.cosim.realtime import Realtime
+    from mbdcore.studies.benching import bench
     from mbdcore.studies.building import build
     from mbdcore.studies.checking import check
     from mbdcore.studies.describing import info, list_models
     from mbdcore.studies.examples import copy_example, list_examples
     from mbdcore.studies.packing import pack
-    from mbdcore.studies.running import Result, run
+    from mbdcore.studies.recording import Result
+    from mbdcore.studies.running import run
     from mbdcore.studies.sweep import Sweep, sweep
 
 __version__ = "0.1.0"
 __all__ = [
     "MbdError",
+    "Realtime",
     "Result",
     "Sweep",
+    "bench",
     "build",
     "check",
     "copy_example",
@@ -34,7 +39,9 @@ __all__ = [
     "sweep",
 ]
 _MODULES = {
-    "Result": "running",
+    "Realtime": "running",
+    "Result": "recording",
+    "bench": "benching",
     "build": "building",
     "check": "checking",
     "copy_example": "examples",

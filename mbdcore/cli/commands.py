@@ -1,7 +1,8 @@
 """The commands."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -124,11 +125,38 @@ def run(
     summary: Annotated[
         Path | None, Option(metavar="OUT.json", help="Write the run's figures.")
     ] = None,
+    realtime: Annotated[bool, Option("--realtime", help="Keep pace with the clock.")] = False,
+    max_overruns: Annotated[
+        int | None, Option(metavar="N", help="Stop at N missed deadlines, instead of catching up.")
+    ] = None,
+    cpu: Annotated[int | None, Option(metavar="N", help="Pin the stepping thread.")] = None,
+    priority: Annotated[int | None, Option(metavar="1-99", help="Its real-time priority.")] = None,
+    lock_memory: Annotated[
+        bool, Option("--lock-memory", help="Keep from being paged out.")
+    ] = False,
+    spin: Annotated[
+        str | None, Option(metavar="T", help="Spin this long before a deadline.")
+    ] = None,
+    watch: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A signal to show live.")
+    ] = None,
+    capture: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Write what UDP and CAN components receive.")
+    ] = None,
+    replay: Annotated[
+        Path | None, Option(metavar="IN.csv", help="Take a capture in place of those peers.")
+    ] = None,
 ) -> None:
     """Simulate a target."""
     from mbdcore.cli import display
 
-    with display.working("Running") as progress:
+    pacing: dict[str, Any] = {"max_overruns": max_overruns, "cpu": cpu, "priority": priority}
+    pacing |= {"lock_memory": lock_memory or None, "spin": spin}
+    pacing = {name: value for name, value in pacing.items() if value is not None}
+    for name in [] if realtime else [*pacing, *["watch"] * bool(watch)]:
+        raise mbdcore.MbdError(f"--{name.replace('_', '-')} goes with --realtime.")
+    live = display.watching() if realtime else nullcontext()
+    with display.working("" if realtime else "Running") as progress, live as show:
         result = mbdcore.run(
             target,
             o.assignments(values),
@@ -145,6 +173,11 @@ def run(
             output=output,
             report=report,
             summary=summary,
+            realtime=realtime and mbdcore.Realtime(**pacing),
+            capture=capture,
+            replay=replay,
+            watch=watch or (),
+            show=show,
             keep_rows=False,
             progress=progress,
         )
@@ -156,7 +189,7 @@ def run(
         if final[_MOST_FINAL_VALUES:]:
             display.out.print(f"... and {len(final) - _MOST_FINAL_VALUES} more. Use -o to get all.")
     display.run_summary(result.summary)
-    display.wrote(output, report, summary)
+    display.wrote(output, report, summary, capture)
 
 
 @app.command()
@@ -250,3 +283,29 @@ def pack(
     with display.working("Packing"):
         path = mbdcore.pack(target, output, o.assignments(values), platform=platform or ())
     display.wrote(path)
+
+
+@app.command()
+def bench(
+    target: o.Target,
+    values: o.Set = None,
+    input_file: o.InputFile = None,
+    start: o.Start = None,
+    stop: o.Stop = None,
+    step: o.Step = None,
+    repeats: Annotated[int, Option(metavar="N", help="Runs of the scenario.")] = 5,
+) -> None:
+    """Time an FMU's steps over a scenario, and say which rates it can hold."""
+    from mbdcore.cli import display
+
+    with display.working("Timing") as progress:
+        times: dict[str, Any] = {"start": start, "stop": stop, "step": step}
+        found = mbdcore.bench(
+            target,
+            o.assignments(values),
+            input=input_file,
+            repeats=repeats,
+            progress=progress,
+            **times,
+        )
+    display.step_times(found)

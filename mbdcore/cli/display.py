@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
+from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
@@ -16,6 +17,8 @@ from typer import Exit
 
 if TYPE_CHECKING:
     from mbdcore.cosim.summary import Summary
+    from mbdcore.studies.benching import StepTimes
+    from mbdcore.studies.recording import Glimpse
     from mbdcore.studies.sweep import Sweep
 
 # In a pipe, lines stay whole for the program that reads them.
@@ -82,6 +85,15 @@ def run_summary(summary: "Summary") -> None:
         f"{summary.steps} steps to t = {summary.end_time:.10g} s in {summary.wall_time:.3g} s, "
         f"{summary.real_time_factor:.4g} times real time."
     )
+    if summary.step_time and summary.lateness:
+        out.print(f"{summary.overruns} overruns, in {summary.stalls} stalls.")
+        spreads = {"Step time": summary.step_time, "Lateness": summary.lateness}
+        rows = (
+            (n, *map(duration, (s.median, s.p99, s.p99_9, s.worst))) for n, s in spreads.items()
+        )
+        table(rows, ("", "Median", "99%", "99.9%", "Worst"))
+    for name, counts in summary.packets.items():
+        out.print(f"{name}: {', '.join(f'{count} {kind}' for kind, count in counts.items())}.")
     if worst := max(summary.coupling_errors, key=lambda error: error.relative, default=None):
         out.print(
             f"Largest coupling error: {worst.relative:.2%} of the range of {worst.connection}."
@@ -108,3 +120,45 @@ def sweep_summary(sweep: "Sweep", varied: Sequence[str], goal: str | None) -> No
 def wrote(*paths: Path | None) -> None:
     for path in filter(None, paths):
         out.print(f"Wrote {path}")
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.3g} µs" if seconds < 9.995e-4 else f"{seconds * 1e3:.4g} ms"
+
+
+def step_times(found: Sequence["StepTimes"]) -> None:
+    header = (
+        "Rate",
+        "Median",
+        "99.9th percentile",
+        "Worst step",
+        "Worst seen",
+        "Capped steps",
+        "Holds",
+    )
+    rows = []
+    for at in found:
+        times = map(duration, (at.median, at.percentile_99_9, at.worst_repeatable, at.worst))
+        rows.append(
+            (f"{1 / at.step:.6g} Hz", *times, str(at.capped_steps), "yes" if at.holds else "no")
+        )
+    table(rows, header)
+    held = ", ".join(row[0] for row, at in zip(rows, found, strict=True) if at.holds)
+    out.print(f"It can hold {held}." if held else "It holds none of these rates.")
+    out.print(
+        "The worst step recurs in every repeat; the worst seen includes the system's interruptions."
+    )
+
+
+@contextmanager
+def watching() -> Iterator[Callable[["Glimpse"], None]]:
+    """On a terminal, the time, the overruns and the latest values of some signals."""
+
+    def show(glimpse: "Glimpse") -> None:
+        grid = Table("time", f"{glimpse.time:.2f} s", f"{glimpse.overruns} overruns", box=None)
+        for name, (value, unit) in glimpse.values.items():
+            grid.add_row(Text(name), Text(cell(value)), Text(unit))
+        live.update(grid, refresh=True)
+
+    with Live(console=err, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield show if err.is_terminal else lambda glimpse: None

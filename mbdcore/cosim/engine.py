@@ -115,6 +115,9 @@ class EngineBuilder:
             events=self._events(),
             secants=np.zeros((2, _SECANT_DEPTH, largest_block)),
             recorded=np.array([self.output_slots[port] for port in plan.recorded], np.int64),
+            pace=np.zeros(1, t.PACE),
+            histograms=np.zeros((2, t.BINS_PER_OCTAVE * t.OCTAVES), np.int64),
+            step_times=np.zeros(0, np.int64),
             rows=np.empty((max(_RING_BYTES // (8 * width), 16), width)),
         )
 

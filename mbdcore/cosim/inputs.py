@@ -86,6 +86,19 @@ def read_inputs(system: System) -> list[Series]:
     return list(series.values())
 
 
+def read_numbers(path: Path) -> dict[str, Floats]:
+    """The columns of a table of plain numbers, with NaN for an empty cell."""
+    header, rows, delimiter = _table(path)
+    lines = [line for line, _ in rows]
+    columns = [
+        _Column(f"{path.name}, column '{name}'", lines, [row[i] for _, row in rows], "")
+        for i, name in enumerate(header)
+    ]
+    comma = _has_decimal_commas(columns, delimiter)
+    names = ["time" if _is_time(name) else name for name in header]
+    return {name: _numbers(column, comma, "") for name, column in zip(names, columns, strict=True)}
+
+
 def _is_time(name: str) -> bool:
     return name.lower() in _TIME_NAMES
 

@@ -84,6 +84,10 @@ class Instance(ABC):
         """Learn where the values, slopes and start time of the ramped inputs are kept."""
         return
 
+    def connect(self) -> None:
+        """Reach whatever lies outside the simulation, once the whole system has initialised."""
+        return
+
     def termination_time(self) -> float | None:
         """When the FMU asked to end the run, if its discarded step was such a request."""
         return None

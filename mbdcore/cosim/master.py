@@ -2,15 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, suppress
 from functools import cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from mbdcore.cosim.divergence import judge_growth, late_suspects, remedy
 from mbdcore.cosim.engine import EngineBuilder, ramped_inputs
 from mbdcore.cosim.graph import loop_name
 from mbdcore.cosim.initial import solve_initial_values
@@ -20,10 +20,10 @@ from mbdcore.cosim.loop import stepping
 from mbdcore.cosim.loop import tables as t
 from mbdcore.cosim.loop.monitor import SUSPECT_STREAK
 from mbdcore.cosim.native_instance import NativeInstance
-from mbdcore.cosim.plan import EVENT_MODE, PLAIN, Plan, can_roll_back
+from mbdcore.cosim.plan import EVENT_MODE, PLAIN, Plan
 from mbdcore.cosim.summary import Summary, summarize
 from mbdcore.cosim.support import support
-from mbdcore.cosim.system import Component, Port
+from mbdcore.cosim.system import Component, Port, System
 from mbdcore.cosim.threads import run_on_threads, share_out
 from mbdcore.errors import MbdError
 from mbdcore.jit import Floats, Integers, cache_compilation
@@ -31,7 +31,6 @@ from mbdcore.platforms import usable_cores
 
 _logger = logging.getLogger(__name__)
 _CHUNK_SECONDS = 0.05
-_SAME_GROWTH = 3.0
 
 
 @cache
@@ -51,18 +50,23 @@ def build_libraries(plan: Plan) -> None:
 class Simulation:
     """Entering instantiates and initialises the system; `run` steps it; leaving frees it."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, checks_growth: bool = True) -> None:
         self.plan = plan
         self.texts = Texts()
         self.instances: dict[Component, Instance] = {}
         self.outcome, self.message = "failed", ""
-        self.interrupted = False
-        """Set it from anywhere to end the run after the present chunk."""
+        self.denied: list[str] = []
+        """What a paced run asked of the system in vain."""
+        self.keeps_final_values = False
+        self.final_values: dict[Component, dict[str, Value]] = {}
+        """If kept: every variable as the run left it, by element name."""
+        self._interrupted = False
         self._values: dict[Component, dict[str, Value]] = {c: dict(c.values) for c in plan.order}
         self._changes = dict(plan.changes)
         self._groups: list[Integers] = []
         self._wall_time = 0.0
-        self._checks_growth = True
+        self._checks_growth = checks_growth
+        self._suspects: list[int] = []
         self._closing = ExitStack()
 
     def __enter__(self) -> Self:
@@ -71,13 +75,20 @@ class Simulation:
             self._instantiate()
             self._initialize()
             stepping.run(self.engine, 0)  # loads the loop, so that the timing is of steps alone
+            for instance in self.instances.values():
+                instance.connect()
         except BaseException:
             self._closing.close()
             raise
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._closing.close()
+        with self._closing:
+            for component, instance in self.instances.items() if self.keeps_final_values else ():
+                with suppress(MbdError):  # one that has failed may not answer
+                    self.final_values[component] = instance.read(
+                        component.interface.variables.values()
+                    )
 
     def _instantiate(self) -> None:
         plan, ramped = self.plan, ramped_inputs(self.plan)
@@ -139,26 +150,57 @@ class Simulation:
         self.builder.put_inputs(port.component, [port.element], [value])
         self._values[port.component][port.element] = value
 
+    def interrupt(self) -> None:
+        """From any thread or a signal handler: end the run after the present step."""
+        self._interrupted = self._clock["halt"] = True
+
     def run(self, take_rows: Callable[[Floats], None]) -> None:
         """Step to the stop time. Rows are handed over as they come, also when a step fails."""
-        began, chunk = time.perf_counter(), 1
-        status = t.PAUSED if self.time >= self.plan.settings.stop else t.GOING
+        chunk = 1
+
+        def advance() -> int:
+            nonlocal chunk
+            before = time.perf_counter()
+            if self._groups:
+                status = run_on_threads(self.engine, self._groups, chunk)
+            else:
+                status = stepping.run(self.engine, chunk)
+            speed_up = _CHUNK_SECONDS / (time.perf_counter() - before + 1e-9)
+            chunk = int(min(max(chunk * min(speed_up, 16.0), 1), 2**22))
+            self.drain(take_rows)
+            self._consider_threads()
+            return status
+
+        try:
+            self._run(advance)
+        finally:
+            self.drain(take_rows)
+
+    def run_paced(self) -> None:
+        """Step against the clock, while another thread drains the rows."""
+
+        def advance() -> int:
+            status = stepping.run(self.engine, 2**62)
+            if status == t.GOING and not self._clock["halt"]:  # the rows are not being drained
+                time.sleep(1e-3)
+            if status == t.PAUSED and self.time >= self.plan.settings.stop:
+                self._set_up(stepping.AWAIT_END)
+            return status
+
+        self._set_up(stepping.START_CLOCK)
+        self._run(advance)
+
+    def _run(self, advance: Callable[[], int]) -> None:
+        began, status = time.perf_counter(), t.GOING
+        if self.time >= self.plan.settings.stop:
+            status = t.PAUSED
         try:
             while self._handle(status):
-                before = time.perf_counter()
-                if self._groups:
-                    status = run_on_threads(self.engine, self._groups, chunk)
-                else:
-                    status = stepping.run(self.engine, chunk)
-                speed_up = _CHUNK_SECONDS / (time.perf_counter() - before + 1e-9)
-                chunk = int(min(max(chunk * min(speed_up, 16.0), 1), 2**22))
-                self.drain(take_rows)
-                self._consider_threads()
+                status = advance()
         except MbdError as error:
             self.message = str(error)
             raise
         finally:
-            self.drain(take_rows)
             self._wall_time = time.perf_counter() - began
 
     def drain(self, take_rows: Callable[[Floats], None]) -> None:
@@ -170,9 +212,8 @@ class Simulation:
 
     def _consider_threads(self) -> None:
         plan = self.plan
-        if plan.settings.algorithm in ("jacobi", "ecco") and all(
-            b.method == PLAIN for b in plan.blocks
-        ):
+        independent = plan.settings.algorithm in ("jacobi", "ecco") and not self.engine.pace["on"]
+        if independent and all(block.method == PLAIN for block in plan.blocks):
             self._groups = share_out(self.engine, [c.fmu.make_slave is None for c in plan.order])
 
     def _handle(self, status: int) -> bool:
@@ -180,24 +221,28 @@ class Simulation:
         if status in (t.DISCARDED, t.REJECTED):
             status = self._handle_discard(may_retry=status == t.REJECTED)
         if status == t.GROWING:
-            self._check_growth(int(self._clock["culprit"]))
+            self._suspect(int(self._clock["culprit"]))
             status = t.PAUSED if self.time >= self._clock["pause"] else t.GOING
         if status == t.TERMINATED:
             self.outcome = "terminated"
             self.message = f"A component asked to end the run, at t = {self.time:.10g} s."
             return False
+        pace = self.engine.pace[0]
+        if status in (t.GOING, t.PAUSED) and 0 < pace["most_overruns"] <= pace["overruns"]:
+            raise MbdError(f"Stopped at t = {self.time:.10g} s, after {pace['overruns']} overruns.")
         if status == t.PAUSED and self.time >= self.plan.settings.stop:
-            self._check_last_growth()
+            for index in (*self._suspects, *late_suspects(self.builder)):
+                self._check_growth(index)
             self.outcome = "completed"
             return False
         if status == t.PAUSED:
             self._apply_changes()
         elif status != t.GOING:
             raise self._failure(status)
-        if self.interrupted:
+        if self._interrupted:
             self.outcome = "interrupted"
             self.message = f"Interrupted at t = {self.time:.10g} s."
-        return not self.interrupted
+        return not self._interrupted
 
     def _handle_discard(self, may_retry: bool) -> int:
         clock, index = self._clock, int(self._clock["culprit"])
@@ -239,69 +284,47 @@ class Simulation:
         if growing >= 0:
             message += (
                 f" Before that, {self.builder.links[growing]} was growing as a coupling that "
-                f"diverges does. {self._remedy()}"
+                f"diverges does. {remedy(self.plan)}"
             )
         return MbdError(message)
 
-    def _remedy(self) -> str:
-        if all(map(can_roll_back, self.plan.order)):
-            return 'Use algorithm = "iterative", or a shorter step.'
-        return 'Use a shorter step, or algorithm = "ecco".'
+    def _suspect(self, index: int) -> None:
+        """A paced run has no time to find out, and leaves that for its end.
 
-    def _check_last_growth(self) -> None:
-        """A short run may end before a divergence has grown enough to be noticed on the way."""
-        links = self.engine.links
-        recent = links["stage_steps"] <= 8 + 2 * links["streak_steps"] / np.maximum(
-            links["streak"], 1
-        )
-        swinging = (3 * links["flips"] >= links["streak"]) & (
-            links["fastest"] * self.plan.settings.step > 1e-6
-        )
-        for index in np.flatnonzero((links["streak"] >= 5) & recent & swinging):
-            self._check_growth(int(index))
+        A bench cannot be run again, so there only growth that lasts to the end counts.
+        """
+        if self.plan.system.bench_components:
+            return
+        if self.engine.pace["waits"]:
+            self._suspects.append(index)
+            self.engine.links["watched"][index] = False
+        else:
+            self._check_growth(index)
 
     def _check_growth(self, index: int) -> None:
-        """Repeat the run so far at half the step. A plant that is truly unstable grows the same."""
         links = self.engine.links
-        if not (self._checks_growth and links["watched"][index]):
+        if not self._checks_growth or not (links["watched"][index] or index in self._suspects):
             return
-        ratio = links["fastest"][index] / max(self._rate_at_half_step(index), 1e-300)
-        if not 1 / _SAME_GROWTH < ratio < _SAME_GROWTH:
-            raise MbdError(
-                f"The coupling diverges at the connection {self.builder.links[index]}: by "
-                f"t = {self.time:.6g} s it has grown {2.0 ** links['streak'][index]:.0f}-fold or "
-                f"more, and that growth depends on the step. {self._remedy()}"
-            )
-        _logger.info(
-            "%s grows at any step size, so the plant itself is unstable.", self.builder.links[index]
-        )
+        if self.plan.system.bench_components:
+            _logger.warning("%s grows as a diverging coupling does.", self.builder.links[index])
+        else:
+            judge_growth(self.builder, index, _fastest_rates)
         links["watched"][links["streak"] > 0] = False
         links["streak"] = 0
 
-    def _rate_at_half_step(self, index: int) -> float:
-        system, settings = self.plan.system, self.plan.settings
-        halved = replace(
-            settings,
-            stop=self.time,
-            step=settings.step / 2,
-            output_interval=None,
-            tolerance=self._clock["tolerance"] / 4 if self.plan.controls_step else None,
-            min_step=None,
-            max_step=None,
-        )
-        components = [replace(c, step=c.step / 2 if c.step else None) for c in system.components]
-        try:
-            with Simulation(Plan(replace(system, settings=halved, components=components))) as again:
-                again._checks_growth = False
-                again.run(lambda rows: None)
-        except MbdError:
-            return np.inf
-        return float(again.engine.links["fastest"][index])
-
-    def final_values(self, component: Component) -> Mapping[str, Any]:
-        """Every variable of a component, by element name."""
-        return self.instances[component].read(component.interface.variables.values())
-
     def summary(self) -> Summary:
         threads = max(len(self._groups), 1)
-        return summarize(self.builder, self.outcome, self.message, self._wall_time, threads)
+        summary = summarize(
+            self.builder, self.outcome, self.message, self._wall_time, threads, self.denied
+        )
+        for component in self.plan.system.bench_components:
+            counters = (v for v in component.interface.variables.values() if v.type == "Integer")
+            counts = self.instances[component].read(counters).items()
+            summary.packets[component.label] = {name: int(count) for name, count in counts}
+        return summary
+
+
+def _fastest_rates(system: System) -> Floats:
+    with Simulation(Plan(system), checks_growth=False) as again:
+        again.run(lambda rows: None)
+    return np.asarray(again.engine.links["fastest"])

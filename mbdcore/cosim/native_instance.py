@@ -262,6 +262,15 @@ class NativeInstance(Instance):
         with self._doing(f"at t = {time:.10g} s"):
             self.call("DoStep", time, h, False, *pointers)
 
+    def rehearse(self, time: float, h: float) -> None:
+        """Take a step, and take it back."""
+        state, name = ctypes.c_void_p(), "FMUstate" if self._fmi == 2 else "FMUState"
+        self.call(f"Get{name}", ctypes.byref(state))
+        with suppress(MbdError):  # the run itself will say what is wrong
+            self.step(time, h)
+        self.call(f"Set{name}", state)
+        self.call(f"Free{name}", ctypes.byref(state))
+
     def termination_time(self) -> float | None:
         terminated, time = ctypes.c_int(), ctypes.c_double()
         if self._fmi == 2:

@@ -1,9 +1,13 @@
 """What a run has to say about itself: its speed, and how far its coupling can be trusted."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from mbdcore.cosim.engine import EngineBuilder
+from mbdcore.cosim.loop.tables import BINS_PER_OCTAVE, LATENESS, STEP_TIME, Engine
 from mbdcore.cosim.wiring import Wire
 
 
@@ -31,6 +35,18 @@ class BondEnergy:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """In seconds. A percentile is the top of its bin, and so up to 2.2% high."""
+
+    median: float
+    p99: float
+    p99_9: float
+    worst: float
+    histogram: list[tuple[float, int]]
+    """The top of each bin that is not empty, and its count."""
+
+
+@dataclass(frozen=True)
 class Summary:
     outcome: str
     """"completed", "terminated" at a component's request, "interrupted" or "failed"."""
@@ -47,10 +63,38 @@ class Summary:
     time_shares: dict[str, float] = field(default_factory=dict)
     coupling_errors: list[CouplingError] = field(default_factory=list)
     bonds: list[BondEnergy] = field(default_factory=list)
+    # Of a paced run
+    overruns: int | None = None
+    """Steps that ended after their deadline."""
+    stalls: int | None = None
+    """Unbroken runs of overruns."""
+    step_time: Spread | None = None
+    lateness: Spread | None = None
+    """How long after its release each step began."""
+    denied: Sequence[str] = ()
+    packets: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The counters of each bench component."""
+
+
+def _spread(engine: Engine, kind: int) -> Spread | None:
+    counts, worst = engine.histograms[kind], float(engine.pace["worst"][0, kind]) * 1e-9
+    if not counts.any():
+        return None
+    tops = np.minimum(2 ** ((np.arange(len(counts)) + 1) / BINS_PER_OCTAVE) * 1e-9, worst)
+    median, p99, p99_9 = tops[
+        np.searchsorted(counts.cumsum() / counts.sum(), [0.5, 0.99, 0.999])
+    ].tolist()
+    bins = list(zip(tops[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True))
+    return Spread(median, p99, p99_9, worst, bins)
 
 
 def summarize(
-    builder: EngineBuilder, outcome: str, message: str, wall_time: float, threads: int
+    builder: EngineBuilder,
+    outcome: str,
+    message: str,
+    wall_time: float,
+    threads: int,
+    denied: Sequence[str],
 ) -> Summary:
     plan, engine = builder.plan, builder.engine
     clock = engine.clock[0]
@@ -68,7 +112,13 @@ def summarize(
                     str(wire), unit, rms, largest, float(rms / extent), plan.in_cycle(wire)
                 )
             )
+    pace = engine.pace[0]
     return Summary(
+        overruns=int(pace["overruns"]) if pace["waits"] else None,
+        stalls=int(pace["stalls"]) if pace["waits"] else None,
+        step_time=_spread(engine, STEP_TIME),
+        lateness=_spread(engine, LATENESS),
+        denied=denied,
         outcome=outcome,
         message=message,
         algorithm=plan.settings.algorithm,

@@ -1,4 +1,4 @@
-/* What the master needs from C: a variadic logger, FMI 3's input callback, and a clock. */
+/* What the master needs from C: a variadic logger, and FMI 3's input callback. */
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -6,10 +6,8 @@
 #include <stdio.h>
 
 #ifdef _WIN32
-#include <windows.h>
 #define EXPORT __declspec(dllexport)
 #else
-#include <time.h>
 #define EXPORT
 #endif
 
@@ -25,7 +23,7 @@ EXPORT void log_fmi2(void *environment, const char *name, int status, const char
     log_sink(environment, status, category, message);
 }
 
-/* The instance environment of every FMU. See RAMPS in native_instance.py. */
+/* The instance environment of every FMU. See accept_ramps in native_instance.py. */
 typedef struct {
     int (*set)(void *instance, const uint32_t *references, size_t count, const double *, size_t);
     void *instance;
@@ -44,20 +42,4 @@ EXPORT void update_inputs(Ramps *ramps, double time, bool set_requested, bool ge
         ramps->buffer[i] = ramps->values[i] + ramps->slopes[i] * (time - *ramps->step_start);
     ramps->set(ramps->instance, ramps->references, ramps->reference_count, ramps->buffer,
                ramps->value_count);
-}
-
-EXPORT int64_t nanoseconds(void) {
-#ifdef _WIN32
-    LARGE_INTEGER count, rate;
-    QueryPerformanceCounter(&count);
-    QueryPerformanceFrequency(&rate);
-    return count.QuadPart / rate.QuadPart * 1000000000 +
-           count.QuadPart % rate.QuadPart * 1000000000 / rate.QuadPart;
-#elif defined(__APPLE__)
-    return (int64_t)clock_gettime_nsec_np(CLOCK_UPTIME_RAW);
-#else
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-#endif
 }

@@ -9,17 +9,17 @@ from mbdcore.cache import cache_folder, digest, replacing
 from mbdcore.platforms import this_platform
 from mbdcore.toolchain import compile_library
 
-SOURCE = Path(__file__).with_name("support.c")
+SOURCES = [Path(__file__).with_name(name) for name in ("support.c", "timing.c")]
 
 
 @cache
 def support() -> ctypes.CDLL:
     platform = this_platform()
-    folder = cache_folder("support", digest(SOURCE.read_bytes(), str(platform)))
+    folder = cache_folder("support", digest(*map(Path.read_bytes, SOURCES), str(platform)))
     library = folder / f"mbd_support{platform.library_suffix}"
     if not library.exists():
         with replacing(library) as partial:
-            compile_library([SOURCE], partial, platform, [])
+            compile_library(SOURCES, partial, platform, [])
     return ctypes.CDLL(str(library))
 
 

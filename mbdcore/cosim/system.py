@@ -114,6 +114,17 @@ class System:
     keep_alive: object = None
     """The owner of any temporary files that the system refers to."""
 
+    @property
+    def bench_components(self) -> list[Component]:
+        """Those that stand for a real peer, and so have neither a file nor a library."""
+        return [c for c in self.components if not (c.fmu.file or c.fmu.library)]
+
+    def refuse_bench(self, done: str) -> None:
+        for component in self.bench_components:
+            raise MbdError(
+                f"{component.label} is a UDP or CAN link, so the system cannot be {done}."
+            )
+
     @cached_property
     def _by_name(self) -> dict[str, Component]:
         return {component.name: component for component in self.components}

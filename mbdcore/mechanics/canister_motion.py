@@ -62,18 +62,22 @@ def plan_step(canister: Record, body: Record, log: Record, table: Record) -> flo
 
 @kernel
 def advance_attached(
-    canister: Record, body: Record, duration: float, log: Record, table: Record
-) -> None:
-    """Steps that end on the communication point, where the hook's motion may change."""
+    canister: Record, body: Record, duration: float, most_steps: int, log: Record, table: Record
+) -> float:
+    """Steps that end on the communication point, where the hook's motion may change.
+
+    Gives the time that is left over when `most_steps` do not suffice.
+    """
     remaining = duration
-    while remaining > 0.0 and exhausted_end(canister, body) < 0:
+    while remaining > 0.0 and most_steps > 0 and exhausted_end(canister, body) < 0:
         h = plan_step(canister, body, log, table)
         if not h < remaining:
             h = remaining
         elif 2.0 * h > remaining:  # leave no sliver
             h = 0.5 * remaining
         take_step(canister, body, h)
-        remaining -= h
+        remaining, most_steps = remaining - h, most_steps - 1
+    return remaining
 
 
 @kernel

@@ -20,6 +20,8 @@ JOINT_STATE = record(
     "angle speed case_speed friction_loss damper_loss work impulse next_step top_slip "
     "direction holding_torque last_case_jump",
     stuck=np.bool_,
+    capped=np.bool_,
+    tries_left="i8",  # in this communication step
     stage_speeds=5,
     stage_accelerations=5,
 )
@@ -138,14 +140,20 @@ def try_step(joint: Joint, state: Record, t: float, h: float, direction: float) 
 def controlled_step(
     joint: Joint, state: Record, t: float, end: float, direction: float, shortest: float
 ) -> tuple[float, Trial]:
-    """The longest step towards `end` that meets the tolerance, or else one of `shortest`."""
+    """The longest step towards `end` that meets the tolerance, or else one of `shortest`.
+
+    Steps are never so short that the tries which are left would not reach the end.
+    """
     while True:
+        affordable = (end - t) / max(state.tries_left, 1)
+        state.tries_left -= 1
         wanted = max(state.next_step, shortest) if state.next_step > 0.0 else end - t
-        h = min(wanted, end - t)
+        h = min(max(wanted, affordable), end - t)
         trial = try_step(joint, state, t, h, direction)
         factor = 0.85 / math.sqrt(math.sqrt(max(trial.error, 1e-4)))
-        if trial.error <= 1.0 or h <= shortest:
-            if h == wanted or factor < 1.0:
+        if trial.error <= 1.0 or h <= max(shortest, affordable):
+            state.capped |= trial.error > 1.0 and h > shortest
+            if h >= wanted or factor < 1.0:
                 state.next_step = h * max(factor, 0.1)
             return h, trial
         state.next_step = h * (factor if factor > 0.1 else 0.1)

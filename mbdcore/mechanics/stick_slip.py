@@ -6,6 +6,9 @@ from mbdcore.jit import Record, kernel
 from mbdcore.mechanics.friction_joint import Joint, Trial, accept, controlled_step, try_step
 from mbdcore.mechanics.signals import Ramp, at
 
+_SPARE_PHASES = 2
+"""Slides that may still follow a lock when the cap on the steps is reached."""
+
 
 @kernel
 def holding_torque(joint: Joint, angle: float, t: float) -> float:
@@ -30,6 +33,9 @@ def advance_exact(given: Joint, state: Record, duration: float) -> None:
     start_phase(joint, state, 0.0)
     t = 0.0
     while t < duration and math.isfinite(state.speed):
+        if state.tries_left < -_SPARE_PHASES:  # the rest of the step is lost
+            state.capped = True
+            break
         h = _stick(joint, state, t, duration) if state.stuck else _slide(joint, state, t, duration)
         t = duration if h >= duration - t else t + h
     state.case_speed = at(joint.case_speed, duration)

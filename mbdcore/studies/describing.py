@@ -102,7 +102,7 @@ def _of_system(system: "System") -> Info:
         "Algorithm": settings.algorithm,
     }
     components = [
-        (c.name, c.interface.name, "PythonFMU" if c.fmu.make_slave else f"FMI {c.interface.fmi}")
+        (c.name, c.interface.name, "Python" if c.fmu.make_slave else f"FMI {c.interface.fmi}")
         for c in system.components
     ]
     tables: dict[str, Rows] = {

@@ -54,6 +54,7 @@ def pack(
     system, path = plan.system, Path(output or f"{plan.system.name}.ssp")
     if not system.components[0].name:
         raise MbdError(f"{target} is not a system. Use mbd build to make an FMU of a model.")
+    system.refuse_bench("packed")
     if path.suffix.lower() != ".ssp":
         raise MbdError(f"{path} must be named .ssp.")
     check_destinations([path], source_files(target, system))

@@ -6,96 +6,32 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, TypeAlias
 
 from mbdcore.cache import write_whole
 from mbdcore.cosim.master import Simulation, build_libraries
 from mbdcore.cosim.plan import Plan
+from mbdcore.cosim.realtime import Realtime, run_paced
 from mbdcore.cosim.summary import Summary
-from mbdcore.errors import unknown
-from mbdcore.jit import Floats
-from mbdcore.studies.results import Writer, check_destinations, decode, source_files, writer_for
+from mbdcore.cosim.system import System
+from mbdcore.errors import MbdError
+from mbdcore.studies.recording import Glimpse, Progress, Recorder, Result
+from mbdcore.studies.results import check_destinations, source_files, writer_for
 from mbdcore.studies.targets import Loader
 from mbdcore.studies.thinning import Thinned
+
+if TYPE_CHECKING:
+    from mbdcore.studies.capture import Capture
 
 Quantity: TypeAlias = float | str | None
 """A number in SI, or text with a unit."""
 FilePath: TypeAlias = str | Path | None
-Progress: TypeAlias = Callable[[float], None]
-"""Told the fraction that is done."""
 
 _logger = logging.getLogger(__name__)
 _LARGE_COUPLING_ERROR = 0.05
-
-
-@dataclass(frozen=True)
-class Result:
-    """`result["brake.w_r"]` is a column. An array's name gives its elements side by side."""
-
-    columns: Mapping[str, NDArray[Any]]
-    units: Mapping[str, str]
-    summary: Summary
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        if name in self.columns:
-            return self.columns[name]
-        elements = [column for key, column in self.columns.items() if key.startswith(f"{name}[")]
-        if not elements:
-            raise unknown("column", name, self.columns)
-        return np.column_stack(elements)
-
-    @property
-    def final(self) -> dict[str, Any]:
-        """The last row."""
-        return {name: column[-1:].tolist()[0] for name, column in self.columns.items()}
-
-
-class Recorder:
-    """Passes each chunk of rows on to a file, a report and memory."""
-
-    def __init__(self, simulation: Simulation, keep_rows: bool) -> None:
-        self.simulation, self._keep_rows = simulation, keep_rows
-        ports = simulation.plan.recorded
-        self.names = ["time", *map(str, ports)]
-        self.units = ["s", *(port.variable.unit_name for port in ports)]
-        self.writer: Writer | None = None
-        self.thinned: Thinned | None = None
-        self.progress: Progress | None = None
-        self._chunks: list[Floats] = []
-
-    def take(self, rows: Floats) -> None:
-        if self.writer:
-            self.writer.write(self._decoded(rows))
-        if self.thinned:
-            self.thinned.add(rows)
-        self._chunks = [*self._chunks, rows] if self._keep_rows else [rows[-1:].copy()]
-        if self.progress:
-            settings = self.simulation.plan.settings
-            self.progress((rows[-1, 0] - settings.start) / (settings.stop - settings.start or 1.0))
-
-    def last_row(self) -> dict[str, Any]:
-        """Without the time."""
-        columns = self._decoded(self._chunks[-1][-1:])[1:]
-        return {name: c.tolist()[0] for name, c in zip(self.names[1:], columns, strict=True)}
-
-    def result(self) -> Result:
-        columns = dict(zip(self.names, self._decoded(np.vstack(self._chunks)), strict=True))
-        return Result(
-            columns, dict(zip(self.names, self.units, strict=True)), self.simulation.summary()
-        )
-
-    def _decoded(self, rows: Floats) -> list[NDArray[Any]]:
-        time, *columns = np.ascontiguousarray(rows.T)
-        pairs = zip(self.simulation.plan.recorded, columns, strict=True)
-        return [
-            time,
-            *(decode(port.variable, slots, self.simulation.texts) for port, slots in pairs),
-        ]
+_WATCHED_BY_DEFAULT = 8
 
 
 def run(
@@ -112,6 +48,11 @@ def run(
     step_control: bool | None = None,
     tolerance: float | None = None,
     record: Sequence[str] | None = None,
+    realtime: bool | Realtime = False,
+    capture: FilePath = None,
+    replay: FilePath = None,
+    watch: Sequence[str] = (),
+    show: Callable[[Glimpse], None] | None = None,
     output: FilePath = None,
     report: FilePath = None,
     summary: FilePath = None,
@@ -122,6 +63,9 @@ def run(
 
     Files are touched only once the system has initialised. After a failure or Ctrl-C they hold
     the rows so far. Without `keep_rows` the result holds the last row alone, and memory stays flat.
+
+    A `realtime` run calls `show` several times a second with the signals named in `watch`.
+    `capture` writes what its UDP and CAN components receive, and `replay` feeds that to them again.
     """
     system = Loader().system(
         target,
@@ -137,12 +81,15 @@ def run(
         tolerance=tolerance,
         record=record or None,
     )
+    system, captured = _prepare_bench(system, bool(realtime), capture, replay)
     plan = Plan(system)
-    destinations = [Path(path) for path in (output, report, summary) if path]
-    check_destinations(destinations, source_files(target, system))
+    watched = _watched(plan, watch)
+    destinations = [Path(path) for path in (output, report, summary, capture) if path]
+    check_destinations(destinations, [*source_files(target, system), Path(replay or target)])
     make_writer = writer_for(Path(output)) if output else None
     build_libraries(plan)
-    with Simulation(plan) as simulation, ExitStack() as files:
+    # The simulation ends first, so that a bench gets its safe values before files are finished.
+    with ExitStack() as files, Simulation(plan) as simulation:
         recorder = Recorder(simulation, keep_rows)
         recorder.progress = progress
         for path in destinations:
@@ -152,16 +99,53 @@ def run(
         if report:
             recorder.thinned = Thinned(len(recorder.names))
             files.callback(_write_report, Path(report), simulation, recorder.thinned)
+            simulation.keeps_final_values = True
         if output and make_writer:
             writer = make_writer(Path(output), recorder.names, recorder.units)
             recorder.writer = files.enter_context(closing(writer))
-        with stopping_on_signals(lambda: setattr(simulation, "interrupted", True)):
-            simulation.run(recorder.take)
+        if captured and capture:
+            captured.open(Path(capture), simulation)
+            recorder.capture = files.enter_context(closing(captured))
+        with stopping_on_signals(simulation.interrupt):
+            if realtime:
+                options = realtime if isinstance(realtime, Realtime) else Realtime()
+                run_paced(
+                    simulation,
+                    options,
+                    recorder.take,
+                    lambda: show and show(recorder.glimpse(watched)),
+                )
+            else:
+                simulation.run(recorder.take)
     if simulation.outcome == "interrupted":
         raise KeyboardInterrupt(simulation.message)
     result = recorder.result()
     _warn_of_coupling_errors(result.summary)
     return result
+
+
+def _prepare_bench(
+    system: System, paced: bool, capture: FilePath, replay: FilePath
+) -> tuple[System, "Capture | None"]:
+    if not (system.bench_components or capture or replay):
+        return system, None
+    from mbdcore.cosim.bench.component import Bench
+    from mbdcore.studies.capture import Capture, with_replay
+
+    system = with_replay(system, Path(replay)) if replay else system
+    for component in system.bench_components:
+        if isinstance(component.origin, Bench) and component.origin.runs_freely and not paced:
+            raise MbdError(
+                f"{component.label} runs freely, which makes sense only with --realtime."
+            )
+    return system, Capture(system) if capture else None
+
+
+def _watched(plan: Plan, names: Sequence[str]) -> list[str]:
+    ports = [port for name in names for port in plan.system.ports(name)]
+    for port in (port for port in ports if port not in plan.recorded):
+        raise MbdError(f"{port} cannot be watched, since it is not recorded.")
+    return [str(port) for port in ports or plan.recorded[:_WATCHED_BY_DEFAULT]]
 
 
 @contextmanager

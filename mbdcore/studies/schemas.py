@@ -28,7 +28,9 @@ class SimulationSection(ExperimentSection):
 
 
 class ComponentSection(Section):
-    source: str
+    source: str | None = None
+    udp: dict[str, Any] | None = None
+    can: dict[str, Any] | None = None
     set: Values = Field(default_factory=dict)
     step: Any = None
 
@@ -53,9 +55,10 @@ class ChangeSection(Section):
 
 
 class SystemFile(Section):
+    base: str | None = None
     description: str = ""
     simulation: SimulationSection = Field(default_factory=SimulationSection)
-    components: dict[str, ComponentSection]
+    components: dict[str, ComponentSection] = Field(default_factory=dict)
     connections: list[ConnectionSection] = Field(default_factory=list)
     bonds: list[BondSection] = Field(default_factory=list)
     changes: list[ChangeSection] = Field(default_factory=list)

@@ -11,12 +11,13 @@ from mbdcore.cosim.fmu import Fmu, open_fmu, open_folder
 from mbdcore.cosim.interface import Value
 from mbdcore.cosim.system import Bond, Change, Component, Connection, Settings, System, split_name
 from mbdcore.errors import MbdError
-from mbdcore.files import existing_file, read_toml, validated
+from mbdcore.files import existing_file, validated
 from mbdcore.fmi.export import NativeFmu
 from mbdcore.model import Model, Variant, configure
 from mbdcore.platforms import this_platform
 from mbdcore.studies.recipes import is_system, load_variant, locate
-from mbdcore.studies.schemas import ConnectionSection, SystemFile
+from mbdcore.studies.schemas import ComponentSection, ConnectionSection
+from mbdcore.studies.system_files import read_system_file
 from mbdcore.units import parse_unit
 from mbdcore.values import parse_real, split_quantity
 
@@ -63,10 +64,24 @@ class Loader:
             self._located[target, folder] = locate(target, folder)
         return self._located[target, folder]
 
+    def _of_section(
+        self, name: str, section: ComponentSection, folder: Path, values: Mapping[str, object]
+    ) -> Component:
+        own = {key: value for key, value in section.set.items() if key not in values}
+        values = {**own, **values}
+        if [section.source, section.udp, section.can].count(None) != 2:
+            raise MbdError("it needs one of source, udp and can.")
+        if section.source is None:
+            return _bench_component(name, section, folder, values)
+        source = self._locate(section.source, folder)
+        if isinstance(source, Path) and is_system(source):
+            raise MbdError(f"{source.name} is a system, which cannot be a component.")
+        return self.component(name, source, values)
+
     def _read_system(
         self, path: Path, values: Mapping[str, object]
     ) -> tuple[System, dict[str, Any]]:
-        file = validated(SystemFile, read_toml(path), path.name)
+        file, folders = read_system_file(path)
         if not file.components:
             raise MbdError(f"{path.name} has no components.")
         overrides = _by_component(values, file.components)
@@ -75,13 +90,7 @@ class Loader:
             try:
                 if not re.fullmatch(r"\w[\w .-]*", name):
                     raise MbdError("a name may hold letters, digits, spaces and _ . - only.")
-                source = self._locate(section.source, path.parent)
-                if isinstance(source, Path) and is_system(source):
-                    raise MbdError(f"{source.name} is a system, which cannot be a component.")
-                own = {
-                    key: value for key, value in section.set.items() if key not in overrides[name]
-                }
-                component = self.component(name, source, {**own, **overrides[name]})
+                component = self._of_section(name, section, folders[name], overrides[name])
                 step = None if section.step is None else parse_real("step", section.step, "s")
             except MbdError as error:
                 raise MbdError(f"Component '{name}': {error}") from error
@@ -95,12 +104,28 @@ class Loader:
             ],
             description=" ".join(file.description.split()),
         )
+        connections = [_connection(system, c) for c in file.connections]
         stated = file.simulation.model_dump(exclude_none=True)
-        if "input" in stated:
-            stated["input"] = path.parent / stated["input"].replace("\\", "/")
-        return replace(
-            system, connections=[_connection(system, c) for c in file.connections]
-        ), stated
+        return replace(system, connections=connections), stated
+
+
+def _bench_component(
+    name: str, section: ComponentSection, folder: Path, values: Mapping[str, object]
+) -> Component:
+    """Values may be given for the link's settings, as well as for its inputs."""
+    from mbdcore.cosim.bench.can_bus import CanLink, CanSection
+    from mbdcore.cosim.bench.component import bench_component
+    from mbdcore.cosim.bench.udp import UdpLink, UdpSection
+
+    keys = (CanSection if section.udp is None else UdpSection).model_fields
+    table = (section.udp or section.can or {}) | {k: v for k, v in values.items() if k in keys}
+    if section.udp is None:
+        can = validated(CanSection, table, "its can table")
+        component = bench_component(name, lambda: CanLink(can, folder), folder)
+    else:
+        udp = validated(UdpSection, table, "its udp table")
+        component = bench_component(name, lambda: UdpLink(udp), folder)
+    return with_values(component, {key: value for key, value in values.items() if key not in keys})
 
 
 def _read_ssp(path: Path, values: Mapping[str, object]) -> tuple[System, dict[str, Any]]:

@@ -52,6 +52,8 @@ def kernels_for(
         if not (_slider_in_range(m, m.slider_position, 1e-7) and _slider_in_range(m, end, 5e-3)):
             return slider_outside
         needed = _plan_steps(m, duration)
+        if 0 < m.step_cap < needed:  # the method is L-stable, so longer steps only cost accuracy
+            needed, m.capped_steps = m.step_cap, m.capped_steps + 1
         if not needed < _MOST_STEPS:
             return too_many_steps
         count = max(math.ceil(needed), 1)

@@ -11,6 +11,7 @@ from mbdcore.mechanics import beam_full, beam_reduced
 from mbdcore.mechanics.beam import beam_record
 from mbdcore.mechanics.signals import PATH
 from mbdcore.model import (
+    STEP_CAP,
     Input,
     Model,
     Output,
@@ -64,6 +65,7 @@ sliding_beam = Model(
     rayleigh_mass=Parameter(0.0, "1/s", "Damping in proportion to the mass", minimum=0),
     rayleigh_stiffness=Parameter(0.0, "s", "Damping in proportion to the stiffness", minimum=0),
     max_step=Parameter(0.0, "s", "Longest internal step; 0 lets the model choose", minimum=0),
+    **STEP_CAP,
     tip_force=Input(0.0, "N", "Transverse force at the tip"),
     tip_axial_force=Input(0.0, "N", "Axial force at the tip, positive in tension"),
     tip_moment=Input(0.0, "N*m", "Moment at the tip, positive when it lifts the tip"),

@@ -155,29 +155,36 @@ def initialize(m: Record) -> int:
 
 @canister_drop.step
 def step(m: Record, h: float) -> int:
-    """`bodies[0]` is the integrated state; `bodies[1]` is that state at the communication point."""
+    """`bodies[0]` is the integrated state; `bodies[1]` is that state at the communication point.
+
+    Longer steps would make a contact unstable. So under a cap, the body falls behind by `lag`, and
+    catches up later.
+    """
     canister, body, table = m.canister, m.bodies[0], m.impacts[:, :]
+    steps_left = m.step_cap or 2**62
     if body.attached:
         body.attached = not m.release
         for i in range(3):
             has_slope = m.hook_position_has_slope[i]
-            body.hook[i] = m.hook_position[i]
             body.hook_velocity[i] = m.hook_position_slope[i] if has_slope else m.hook_velocity[i]
+            body.hook[i] = m.hook_position[i] - m.lag * body.hook_velocity[i]
         refresh(canister, body)
+    m.lag += h
     if body.attached:
-        advance_attached(canister, body, h, m.log, table)
+        m.lag = advance_attached(canister, body, m.lag, steps_left, m.log, table)
     else:
         # Free of its carrier, the body keeps to its own steps, whatever the communication step.
-        m.lag += h
         if m.next_step == 0.0:
             m.next_step = plan_step(canister, body, m.log, table)
-        while 0.0 < m.next_step <= m.lag and exhausted_end(canister, body) < 0:
+        while 0.0 < m.next_step <= m.lag and steps_left and exhausted_end(canister, body) < 0:
             take_step(canister, body, m.next_step)
-            m.lag -= m.next_step
+            m.lag, steps_left = m.lag - m.next_step, steps_left - 1
             m.next_step = plan_step(canister, body, m.log, table)
     m.bodies[1] = m.bodies[0]
+    if m.lag > m.next_step:
+        m.capped_steps += 1
     # In contact, a sliver of a step would turn rounding errors in the slip into forces.
-    if m.lag > (1e-5 * m.next_step if body.problem.tally.count else 0.0):
+    elif m.lag > (1e-5 * m.next_step if body.problem.tally.count else 0.0):
         take_step(canister, m.bodies[1], m.lag)
     _hold_peaks(m)
     end = exhausted_end(canister, m.bodies[1])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mbdcore.mechanics.contact_law import CURVE_POINTS
-from mbdcore.model import Input, Output, Parameter
+from mbdcore.model import STEP_CAP, Input, Output, Parameter
 from mbdcore.model.variables import Field
 
 VECTOR = (0.0, 0.0, 0.0)
@@ -130,6 +130,7 @@ VARIABLES: dict[str, Field] = {
     **BODY_PARAMETERS,
     **START_PARAMETERS,
     **CONTACT_PARAMETERS,
+    **STEP_CAP,
     **SLING_VARIABLES,
     **LOAD_OUTPUTS,
     **MOTION_OUTPUTS,

@@ -9,6 +9,7 @@ from mbdcore.mechanics.signals import Ramp
 from mbdcore.mechanics.stick_slip import advance_exact, start_phase
 from mbdcore.model import (
     OK,
+    STEP_CAP,
     Experiment,
     Input,
     Model,
@@ -43,6 +44,7 @@ friction_joint = Model(
     tolerance=Parameter(
         1e-7, "", "Relative error of an internal step", minimum=1e-10, maximum=1e-2
     ),
+    **STEP_CAP,
     drive_torque=Input(0.0, "N*m", "Torque applied to the rod"),
     w_c=Input(0.0, "rad/s", "Speed of the case"),
     friction_scale=Input(1.0, "", "Factor on the whole friction torque; 0 is open", minimum=0),
@@ -123,12 +125,13 @@ def initialize(m: Record) -> int:
 
 @friction_joint.step
 def step(m: Record, h: float) -> int:
-    m.state.impulse = 0.0
+    m.state.impulse, m.state.capped, m.state.tries_left = 0.0, False, m.step_cap or 2**62
     if m.exact_stick:
         advance_exact(_joint(m, h), m.state, h)
     else:
         advance_smooth(_joint(m, h), m.state, h)
     m.mean_torque = m.state.impulse / h
+    m.capped_steps += m.state.capped
     m.stuck = m.state.stuck and m.friction_scale + m.friction_scale_slope * h > 0.0
     return OK if math.isfinite(m.state.speed) else OVERFLOW
 

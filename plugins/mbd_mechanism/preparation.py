@@ -8,6 +8,7 @@ from mbd_mechanism import fittings
 from mbd_mechanism.blueprint import RECORDS, Blueprint
 from mbd_mechanism.description import Description
 from mbd_mechanism.jointing import Jointer, add_reactions
+from mbd_mechanism.rules import inertia_slack
 from mbd_mechanism.topology import check_inertia, spanning_arcs
 from mbdcore.errors import MbdError, unknown
 from mbdcore.mechanics.contact_law import CONTACT_LAW
@@ -113,6 +114,7 @@ def _arrays(plan: Blueprint, jointer: Jointer, rows: int) -> dict[str, Field]:
     return {
         **{table: Table(plan.array(table)) for table in constant},
         "length": Table(length),
+        "inertia_slack": Table(float(inertia_slack(plan.description))),
         "state_scales": Table(scales),
         "freedom_scales": Table(jointer.freedom_scales),
         "settings": Store(plan.array("settings")),

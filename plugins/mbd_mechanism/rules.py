@@ -1,5 +1,6 @@
 """What a description must meet before it is built. Each message names the element."""
 
+import logging
 import re
 
 import numpy as np
@@ -8,8 +9,7 @@ from mbd_mechanism.description import CARRIER, GROUND, Body, Contact, Descriptio
 from mbdcore.errors import MbdError, unknown
 
 MOST_ELEMENTS = 10_000
-INERTIA_SLACK = 1e-3
-"""Rounded values of a thin plate or rod may break the triangle inequality by this share."""
+_logger = logging.getLogger("mbdcore.mechanism")
 
 _ONE_FREEDOM_KEYS = (
     *("stiffness", "rest_position", "lower", "upper"),
@@ -40,37 +40,53 @@ def check_description(description: Description, strict_inertia: bool) -> None:
                 )
         try:
             if isinstance(element, Body):
-                _check_body(element, strict_inertia)
+                _check_body(element)
             elif isinstance(element, Joint):
                 _check_joint(element, name, description)
             elif isinstance(element, Contact):
                 _check_contact(element, description)
         except MbdError as error:
             raise MbdError(f"The {kind} '{name}' {error}") from None
+    _check_inertias(description, strict_inertia)
     for name, constraint in description.constraints.items():
         flat = np.linalg.norm(np.cross(constraint.axis, description.ground.normal)) < 1e-6
         if constraint.type == "rolling" and (flat or not constraint.radius):
             raise MbdError(f"The constraint '{name}' needs a radius, and a disc that is not flat.")
 
 
-def _check_body(body: Body, strict_inertia: bool) -> None:
+def _check_body(body: Body) -> None:
     if (body.start is None) != (body.to is None) or (body.start and body.start == body.to):
         raise MbdError("needs both from and to, at different places.")
     if body.mass and body.center is None and body.start is None:
         raise MbdError("has a mass, so it needs a center, or from and to.")
     if body.width and (body.radius or not body.start):
         raise MbdError("has a width, which needs from and to, and no radius.")
-    moments = np.linalg.eigvalsh(inertia_of(body))
-    listed = ", ".join(f"{moment:.4g}" for moment in moments)
-    if moments[0] < -1e-9 * moments[2] or moments[2] < 0:
-        raise MbdError(
-            f"has an impossible inertia: of its principal moments ({listed}) one is negative."
-        )
-    if strict_inertia and moments[2] * (1 - INERTIA_SLACK) > moments[0] + moments[1]:
-        raise MbdError(
-            f"has an impossible inertia: of its principal moments ({listed}) one exceeds the sum "
-            "of the others. To use it all the same, set inertia_check=positive."
-        )
+
+
+def inertia_slack(description: Description) -> float:
+    """By how much a moment may be wrong and not matter. Real robots' files have such dummies."""
+    return 1e-3 * max((np.abs(inertia_of(b)).max() for b in description.bodies.values()), default=0)
+
+
+def _check_inertias(description: Description, strict: bool) -> None:
+    slack, let_pass = inertia_slack(description), []
+    for name, body in description.bodies.items():
+        moments = np.linalg.eigvalsh(inertia_of(body))
+        excess = moments[2] - moments[0] - moments[1] if strict else 0.0
+        listed = ", ".join(f"{moment:.4g}" for moment in moments)
+        fault = f"The body '{name}' has an impossible inertia: of its principal moments ({listed})"
+        if moments[0] < -slack:
+            raise MbdError(f"{fault} one is negative.")
+        if excess > slack:
+            raise MbdError(
+                f"{fault} one exceeds the sum of the others. To use it all the same, set "
+                "inertia_check=positive."
+            )
+        if max(excess, -moments[0]) > 1e-3 * abs(moments[2]):
+            let_pass.append(name)
+    if let_pass:
+        message = "The inertia of %s is impossible, but too small to matter. It is used as given."
+        _logger.warning(message, ", ".join(let_pass))
 
 
 def _check_joint(joint: Joint, name: str, description: Description) -> None:

@@ -2,7 +2,6 @@
 
 import math
 
-from mbd_mechanism.rules import INERTIA_SLACK
 from mbdcore.mechanics import rotations as r
 from mbdcore.mechanics.contact_law import LEAST_RESTITUTION, set_power_law, settling_speed
 from mbdcore.mechanics.contact_stepping import TOUCH
@@ -43,7 +42,7 @@ def _weigh(m: Record) -> int:
             r.load_symmetric(given.inertia),
             sub(load(given.center), load(links[i].origin)),
         )
-        if not _is_possible(inertia, view(m.strict_inertia)[0] != 0):
+        if not _is_possible(inertia, view(m.inertia_slack)[0], view(m.strict_inertia)[0] != 0):
             return int(links[i].bad_inertia)
         moment = scale(given.mass, center)
         shifted = r.plus(inertia, r.diagonal_and_skew(dot(moment, center), ZERO))
@@ -57,14 +56,14 @@ def _weigh(m: Record) -> int:
 
 
 @kernel
-def _is_possible(inertia: r.Matrix, strict: bool) -> bool:
+def _is_possible(inertia: r.Matrix, slack: float, strict: bool) -> bool:
     """No principal moment is negative and, if strict, none exceeds the sum of the others."""
     trace = inertia[0][0] + inertia[1][1] + inertia[2][2]
-    if not _is_semidefinite(r.plus(inertia, r.diagonal_and_skew(1e-8 * trace, ZERO))):
-        return False
+    slack = max(slack, 1e-9 * trace)
     negated = scale(-1.0, inertia[0]), scale(-1.0, inertia[1]), scale(-1.0, inertia[2])
-    spread = r.plus(negated, r.diagonal_and_skew((0.5 + INERTIA_SLACK) * trace, ZERO))
-    return not strict or _is_semidefinite(spread)
+    spread = r.plus(negated, r.diagonal_and_skew(0.5 * trace + slack, ZERO))
+    is_positive = _is_semidefinite(r.plus(inertia, r.diagonal_and_skew(2.0 * slack, ZERO)))
+    return is_positive and (not strict or _is_semidefinite(spread))
 
 
 @kernel

@@ -18,10 +18,12 @@ _TYPES = {"continuous": "revolute", "floating": "free"} | {
 # Whatever else a file holds could change its dynamics, so it is refused.
 _UNDERSTOOD = {
     "robot": "link joint material gazebo transmission ros2_control sensor",
-    "link": "inertial visual collision material contact collision_checking self_collision_checking",
+    "link": "inertial visual collision material contact collision_checking "
+    "self_collision_checking self_filter self_collide origin",
     "inertial": "origin mass inertia",
     "joint": "origin parent child axis limit dynamics mimic calibration safety_controller",
 }
+_HARMLESS = {("kinematic", "0"), ("kinematic", "false"), ("gravity", "1"), ("gravity", "true")}
 Pose = tuple[Floats, Floats]
 """A rotation matrix and a place."""
 
@@ -53,7 +55,8 @@ def _refuse_unknown(robot: Element) -> None:
     for owner in owners:
         for node in (owner, *owner.iterfind("inertial")):
             for child in node:
-                if child.tag not in _UNDERSTOOD[node.tag].split():
+                is_default = (child.tag, (child.text or "").strip()) in _HARMLESS
+                if child.tag not in _UNDERSTOOD[node.tag].split() and not is_default:
                     hint = (
                         " Expand xacro first."
                         if child.tag in ("macro", "include", "property")

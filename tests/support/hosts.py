@@ -16,9 +16,10 @@ from mbdcore.cosim.fmu import ScratchFolder
 from mbdcore.model import Instance, configure, load_model
 from mbdcore.platforms import PLATFORMS, this_platform
 from mbdcore.toolchain import run_compiler
-from support import needs
+from support import EXAMPLES, needs
 
 C_SOURCES = Path(__file__).parent / "c"
+HOIST = (EXAMPLES / "hoist_strike.toml").read_text("utf-8")
 
 # Start values that set each model in motion without any input, then a step, a count of steps,
 # and an output that moves.
@@ -32,6 +33,7 @@ SCENARIOS = {
         5,
         "tip_deflection",
     ),
+    "mechanism": ({"source": HOIST}, 0.05, 40, "kinetic_energy"),
 }
 
 

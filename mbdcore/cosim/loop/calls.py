@@ -56,3 +56,15 @@ def _field_address(typing_context: Any, record: Any, name: Any) -> Any:
 
 
 field_address = intrinsic(prefer_literal=True)(_field_address)
+
+
+def _publish_writes(typing_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.fence("release")
+        return context.get_dummy_value()
+
+    return numba.types.none(), generate
+
+
+publish_writes = intrinsic(_publish_writes)
+"""Other threads see what was written before this no later than what is written after it."""

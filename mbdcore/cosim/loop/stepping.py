@@ -4,6 +4,7 @@ import math
 
 from mbdcore.cosim.loop import tables as t
 from mbdcore.cosim.loop.blocks import evaluate_instant, save_or_restore, step_block, step_component
+from mbdcore.cosim.loop.calls import call, call_long, publish_writes
 from mbdcore.cosim.loop.exchange import get_outputs
 from mbdcore.cosim.loop.monitor import (
     account_for_bonds,
@@ -12,6 +13,7 @@ from mbdcore.cosim.loop.monitor import (
     first_not_finite,
     observe,
 )
+from mbdcore.cosim.loop.pacing import await_release, note_step
 from mbdcore.cosim.loop.tables import BEFORE, NEXT, NOW, Engine
 from mbdcore.jit import Integers, Record, loop_kernel
 
@@ -19,11 +21,21 @@ from mbdcore.jit import Integers, Record, loop_kernel
 @loop_kernel
 def run(e: Engine, most_steps: int) -> int:
     """Step until something needs Python, the ring of rows is full, or `most_steps` are done."""
-    clock = e.clock[0]
+    clock, pace = e.clock[0], e.pace[0]
+    timed = pace.on
     for _ in range(most_steps):
         if clock.rows_written - clock.rows_read >= len(e.rows):
             break
+        if timed:
+            await_release(e)
+        if clock.halt:
+            break
+        lock = call(pace.take_lock, ()) if pace.take_lock else 0
         status = take_step(e)
+        if timed:
+            note_step(e)
+        if pace.give_lock:
+            call(pace.give_lock, (lock,))
         if status != t.GOING:
             return status
     return t.GOING
@@ -169,17 +181,27 @@ def _write_row(e: Engine) -> None:
     row[0] = clock.time
     for column in range(len(e.recorded)):
         row[column + 1] = e.outputs[NOW, e.recorded[column]]
+    if e.pace[0].waits:  # another thread reads the row as soon as it is counted
+        publish_writes()
     clock.rows_written += 1
 
 
 # What Python calls besides `run`, as one function so that it is compiled and loaded once.
-READ, EVALUATE, START = range(3)
+READ, EVALUATE, START, START_CLOCK, AWAIT_END = range(5)
 
 
 @loop_kernel
 def set_up(e: Engine, what: int) -> int:
-    """READ the connected outputs, EVALUATE every component in turn, or START with the first row."""
-    clock = e.clock[0]
+    """READ the connected outputs, EVALUATE every component in turn, or START with the first row.
+
+    A paced run also has to START_CLOCK and to AWAIT_END.
+    """
+    clock, pace = e.clock[0], e.pace[0]
+    if what >= START_CLOCK:
+        pace.wall_start = call_long(pace.now, ()) if what == START_CLOCK else pace.wall_start
+        await_release(e)
+        pace.stepping = False
+        return t.GOING
     if what == EVALUATE:
         return evaluate_instant(e, 0, len(e.components), clock.time, True)
     for index in range(len(e.components)):

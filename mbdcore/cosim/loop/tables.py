@@ -52,7 +52,7 @@ CLOCK = record(
     base=GRID,
     output=GRID,
     **_integers("steps rejected sweeps next_event rows_written rows_read culprit nanoseconds"),
-    **_flags("iterative controlled can_reject extrapolates has_output_grid row_due terminating"),
+    **_flags("iterative controlled can_reject extrapolates has_output_grid terminating halt"),
 )
 
 COMPONENT = record(
@@ -87,6 +87,18 @@ UNKNOWN = record("guess weight residual value magnitude", slot="i8", continuous=
 BOND = record("spurious exchanged scale recent", **_integers("effort flow"))
 
 
+STEP_TIME, LATENESS = range(2)
+"""Rows of `Engine.histograms`, whose bins split each doubling of the nanoseconds evenly."""
+BINS_PER_OCTAVE, OCTAVES = 32, 42
+PACE = record(
+    "start step_start",
+    **_integers("now wait spin wall_start released began overruns stalls most_overruns"),
+    **_integers("take_lock give_lock"),  # of the interpreter, if a step is to hold it throughout
+    **_flags("on waits stepping behind"),
+    worst=("i8", 2),
+)
+
+
 class Engine(NamedTuple):
     clock: Any
     components: Any
@@ -104,3 +116,7 @@ class Engine(NamedTuple):
     recorded: Integers
     rows: Floats
     """A ring of result rows, time first."""
+    pace: Any
+    histograms: Integers
+    step_times: Integers
+    """The nanoseconds of the first steps, for as many as it has room."""

@@ -27,7 +27,7 @@ _logger = logging.getLogger(__name__)
 
 def run_report(simulation: Simulation, thinned: Thinned) -> str:
     plan, summary = simulation.plan, simulation.summary()
-    sections = [_overview(simulation, summary)]
+    sections = [_overview(simulation, summary), *_timing(summary)]
     columns: dict[Component, dict[Port, int]] = {
         component: {} for component in plan.system.components
     }
@@ -81,6 +81,35 @@ def _overview(simulation: Simulation, summary: Summary) -> page.Section:
         [(b.bond, b.spurious, b.exchanged, b.unit) for b in summary.bonds],
     )
     return section
+
+
+def _timing(summary: Summary) -> list[page.Section]:
+    packets = [(name, *counts.values()) for name, counts in summary.packets.items()]
+    header = ["Component", *next(iter(summary.packets.values()), ())]
+    section = page.Section(
+        "Real time", " ".join(summary.denied), page.table("Packets", header, packets)
+    )
+    if summary.step_time and summary.lateness:
+        spreads = {"Step time": summary.step_time, "Lateness": summary.lateness}
+        counts = [(summary.steps, summary.overruns, summary.stalls)]
+        section.tables += page.table("Deadlines", ("Steps", "Overruns", "Stalls"), counts)
+        section.tables += page.table(
+            "In microseconds",
+            ("", "Median", "99th percentile", "99.9th percentile", "Worst"),
+            [
+                (n, *(f"{1e6 * x:.4g}" for x in (s.median, s.p99, s.p99_9, s.worst)))
+                for n, s in spreads.items()
+            ],
+        )
+        for name, spread in spreads.items():
+            tops, steps = np.transpose(spread.histogram)
+            curve = {name: (1e6 * tops, steps)}
+            plot = page.plot(
+                f"{name}, as a histogram", f"{name.lower()} (µs)", "steps", curve, mode="markers"
+            )
+            plot["layout"]["xaxis"]["type"] = plot["layout"]["yaxis"]["type"] = "log"
+            section.plots.append(plot)
+    return [section] if section.tables else []
 
 
 def _array_name(element: str) -> str:
@@ -151,7 +180,7 @@ def _model_views(
     try:
         elements: dict[str, list[Any]] = {}
         shapes: dict[str, Any] = {}
-        for element, value in simulation.final_values(component).items():
+        for element, value in simulation.final_values[component].items():
             name = _array_name(element)
             elements.setdefault(name, []).append(value)
             shapes[name] = [int(i) for i in element[len(name) :].strip("[]").split(",") if i]

@@ -16,7 +16,7 @@ from mbdcore.cosim.system import Component, System
 from mbdcore.cosim.wiring import member_connections
 from mbdcore.errors import MbdError
 from mbdcore.platforms import Platform
-from mbdcore.studies.running import Recorder
+from mbdcore.studies.recording import Recorder
 from mbdcore.studies.shipping import fmu_bytes
 from mbdcore.studies.targets import open_file, with_values
 

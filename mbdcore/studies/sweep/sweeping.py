@@ -14,8 +14,9 @@ from mbdcore.cosim.interface import TEXT_TYPES
 from mbdcore.cosim.master import build_libraries
 from mbdcore.cosim.plan import Plan
 from mbdcore.errors import MbdError, unknown
+from mbdcore.studies.recording import Progress
 from mbdcore.studies.results import MdfWriter, check_destinations, source_files, writer_for
-from mbdcore.studies.running import FilePath, Progress, Quantity, stopping_on_signals
+from mbdcore.studies.running import FilePath, Quantity, stopping_on_signals
 from mbdcore.studies.sweep.axes import (
     SEARCH_COUNT,
     Axis,
@@ -66,6 +67,7 @@ def sweep(
     settings: dict[str, Any] = {"input": input, "start": start, "stop": stop, "step": step}
     settings |= {"algorithm": algorithm, "record": record or None}
     plan = Plan(loader.system(target, set or {}, **settings))
+    plan.system.refuse_bench("swept")
     goal = _goal(plan, maximize, minimize)
     axes = _axes(plan, vary, searching=bool(goal and not sample))
     _check_rules(lambda values: Loader().system(target, {**(set or {}), **values}), axes)

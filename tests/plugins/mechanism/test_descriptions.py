@@ -63,6 +63,12 @@ def test_an_fmu_refuses_an_impossible_inertia_that_is_set_later():
     assert not mbdcore.check(fmu).problems
 
 
+def test_an_impossible_inertia_that_is_too_small_to_matter_gets_a_warning(caplog):
+    dummy = rod().body("dummy", mass=1e-6, center=[1, 0, 0], inertia=[0, 0, 1e-6])
+    mbdcore.run(dummy.joint("mount", type="fixed", parent="rod", child="dummy").save("m.toml"))
+    assert "The inertia of dummy is impossible, but too small to matter" in caplog.text
+
+
 ARM = """<?xml version="1.0" encoding="utf-8"?>
 <robot name="arm">
   <material name="grey"/>
