@@ -15,9 +15,17 @@ from mbdcore import MbdError
 from mbdcore.platforms import PLATFORMS, this_platform
 from mbdcore.studies.checking.binaries import read_binary
 from mbdcore.studies.checking.fmus import standard_functions
-from mbdcore.toolchain import fmi_headers
+from mbdcore.toolchain import fmi_headers, run_compiler
 from support import ROOT, mbd, needs, write
-from support.hosts import SCENARIOS, assert_same_motion, built, emulator, in_process, run_host
+from support.hosts import (
+    C_SOURCES,
+    SCENARIOS,
+    assert_same_motion,
+    built,
+    emulator,
+    in_process,
+    run_host,
+)
 
 HERE = this_platform().architecture
 OTHER = {"x86_64": "aarch64", "aarch64": "x86_64"}[HERE]
@@ -62,6 +70,12 @@ def wine(tmp_path_factory):
 def test_the_windows_library_runs_under_wine(model, fmi, wine):
     fmu = built(model, fmi, "all")
     assert_same_motion(run_host(fmu, f"{HERE}-windows", **wine)[0], in_process(fmu))
+
+
+def test_the_clock_of_paced_runs_works_under_wine(wine, tmp_path):
+    sources = [C_SOURCES / "paced.c", ROOT / "mbdcore/cosim/timing.c"]
+    run_compiler([*sources, "-o", "paced.exe"], PLATFORMS[f"{HERE}-windows"], tmp_path)
+    assert subprocess.call([*wine["prefix"], "paced.exe"], env=wine["environment"]) == 0
 
 
 def test_the_same_input_gives_the_same_bytes_with_no_path_of_this_machine(tmp_path):

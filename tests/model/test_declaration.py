@@ -134,3 +134,25 @@ def test_the_kit_finds_outputs_that_change_the_state():
 def test_shipped_models_pass_the_kit(name):
     assert load_model(name).name == name
     check_model(name)
+
+
+def test_arrays_of_booleans_and_integers_pass_through_the_fmu():
+    gates = Model(
+        "gates",
+        "Counts the steps in which each gate is open.",
+        is_open=Input([True, False, True], "", "Gates"),
+        counts=State([0, 0, 0], "", "Steps", output=True),
+        even=State([True] * 3, "", "Whether each count is even", output=True),
+    )
+
+    @gates.step
+    def count(m, h):
+        for i in range(3):
+            m.counts[i] += m.is_open[i]
+            m.even[i] = m.counts[i] % 2 == 0
+        return OK
+
+    check_model(gates)
+    instance = Instance(configure(gates))
+    instance.step(1)
+    assert instance["even"].tolist() == [False, True, False]

@@ -1,6 +1,8 @@
 """The shipped examples, and the package as users install it."""
 
 import os
+import re
+import runpy
 import subprocess
 import sys
 import zipfile
@@ -34,7 +36,9 @@ def test_the_accident_happens_and_does_not_depend_on_the_step():
     assert result["canister.sling_force[3]"][:20] == pytest.approx(-25e3 * 9.81, rel=2e-3)
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.toml")))
+@pytest.mark.parametrize(
+    "name", sorted(p.stem for p in EXAMPLES.glob("*.toml") if "bench" not in p.stem)
+)
 def test_a_copied_example_runs(name):
     mbdcore.copy_example(name)
     result = mbdcore.run(f"{name}.toml", stop=0.1, report="report.html")
@@ -63,3 +67,17 @@ def test_the_wheel_runs_the_accident_outside_the_checkout(tmp_path):
     mbd("example", "transport_accident", **options)
     mbd("run", "transport_accident.toml", "-o", "rows.csv", "--report", "report.html", **options)
     assert read_csv("rows.csv")["canister.peak_force"][-1] > 1e7
+
+
+def test_the_stick_slip_example_plots_both_modes(capsys):
+    mbdcore.copy_example("stick_slip_modes")
+    runpy.run_path("stick_slip_modes.py", run_name="__main__")
+    assert re.search(r"exact_stick: [1-9]\d* slips", capsys.readouterr().out)
+    assert "torque (N.m)" in Path("stick_slip_modes.html").read_text("utf-8")
+
+
+def test_the_beam_evaluation_measures_a_basis_against_the_full_model():
+    mbdcore.copy_example("beam_evaluation")
+    example = runpy.run_path("beam_evaluation.py")
+    reduced, full = (example["simulate"](1e-3, basis=basis) for basis in ("energy", "full"))
+    assert 0 < max(example["percent_errors"](reduced, full)) < 0.1

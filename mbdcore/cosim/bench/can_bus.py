@@ -161,7 +161,7 @@ class CanLink(Link):
         return fresh
 
     def _checked(self, frame: Any, message: Any, max_age: float) -> dict[str, float]:
-        signals, now = self._incoming[message], time.monotonic()
+        signals, now = self._incoming[message], time.perf_counter()
         whole = len(frame.data) == message.length and not frame.is_remote_frame
         content = message.decode(bytes(frame.data), decode_choices=False) if whole else {}
         if not (whole and all(signal.admits(content[name]) for name, signal in signals.items())):

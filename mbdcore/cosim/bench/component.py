@@ -104,9 +104,9 @@ class BenchSlave(Fmi2Slave):  # type: ignore[misc]
         self._closing.callback(lambda: link.close(list(self._safe(link.sent).values())))
         if link.settings.launch:
             _launch(self._bench.folder / link.settings.launch, arguments, link.is_in_process, peers)
-        deadline = time.monotonic() + link.connect_timeout
+        deadline = time.perf_counter() + link.connect_timeout
         while not link.greet(list(self._safe(link.sent).values())):
-            if time.monotonic() > deadline:
+            if time.perf_counter() > deadline:
                 dropped = "".join(
                     f", {count} {kind}" for kind, count in link.counts.items() if count
                 )
@@ -142,10 +142,10 @@ class BenchSlave(Fmi2Slave):  # type: ignore[misc]
     def _exchange(self, now: float, h: float) -> None:
         link, values = self._link, self.values
         if not self._steps:  # the watchdog starts with the clock
-            self._started_at = time.monotonic()
+            self._started_at = time.perf_counter()
         self._steps += 1
         fresh = link.exchange(now, h, [values[signal.name] for signal in link.sent])
-        quiet_for = time.monotonic() - max(link.heard_at, self._started_at)
+        quiet_for = time.perf_counter() - max(link.heard_at, self._started_at)
         values["silent"] = bool(link.received or link.is_lockstep) and quiet_for >= link.timeout
         values |= self._safe(link.received) if values["silent"] else fresh
         values.update((name, min(count, 2**31 - 1)) for name, count in link.counts.items())

@@ -102,11 +102,11 @@ class UdpLink(Link):
             fresh = self._read(1 + round(self.max_age / h))
             self._send(0, h, values)
             return fresh or {}
-        deadline = time.monotonic() + self.timeout
-        while (left := deadline - time.monotonic()) > 0:
+        deadline = time.perf_counter() + self.timeout
+        while (left := deadline - time.perf_counter()) > 0:
             self._send(0, h, values)
-            repeat_at = time.monotonic() + min(left, _REPEAT_SECONDS)
-            while self._await(repeat_at - time.monotonic()):
+            repeat_at = time.perf_counter() + min(left, _REPEAT_SECONDS)
+            while self._await(repeat_at - time.perf_counter()):
                 if (fresh := self._read(0)) is not None:
                     return fresh
         return self._read(0) or {}
@@ -142,7 +142,7 @@ class UdpLink(Link):
                     s.name: value for s, value in zip(self.received, packet.values, strict=True)
                 }
                 self.counts["received"] += not packet.flags & HELLO
-                self.heard_at = time.monotonic()
+                self.heard_at = time.perf_counter()
         return fresh
 
     def _checked(self, data: bytes, oldest: int) -> Packet | None:
@@ -158,7 +158,7 @@ class UdpLink(Link):
         if packet.flags & HELLO and self._sequence:  # one more answer to the greeting
             return None
         # After a silence the peer may have started again, and its count with it.
-        counts_on = self._theirs is not None and time.monotonic() - self.heard_at <= self.timeout
+        counts_on = self._theirs is not None and time.perf_counter() - self.heard_at <= self.timeout
         if (
             counts_on
             and self._sequence
