@@ -112,7 +112,7 @@ class Link(ABC):
         self.connect_timeout = settings.seconds("connect_timeout")
         self.counts = Counter[str]()
         self.heard_at = 0.0
-        """By `perf_counter`, which is fine on Windows too: when every received signal had last been fresh."""
+        """By `perf_counter`: when every received signal had last been fresh."""
 
     is_lockstep = False
     is_in_process = False
