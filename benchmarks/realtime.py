@@ -1,5 +1,6 @@
 """The worst steps of the native plant, and how well paced runs keep their deadlines."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,17 @@ def steps_in_contact():
         )
 
 
-def paced(target, rate, stop):
-    options = {"step": 1 / rate, "stop": stop, "output": "rows.csv", "keep_rows": False}
-    return mbdcore.run(target, realtime=True, **options).summary
+def stolen_seconds():
+    """For how long a hypervisor has kept the cores from this machine. Only Linux tells."""
+    stat = Path("/proc/stat")
+    return int(stat.read_text().split()[8]) / 100 if stat.exists() else math.nan
+
+
+def paced(target, rate):
+    options = {"step": 1 / rate, "stop": 60, "output": "rows.csv", "keep_rows": False}
+    before = stolen_seconds()
+    summary = mbdcore.run(target, realtime=True, **options).summary
+    return summary, f"{summary.overruns} overruns, {stolen_seconds() - before:.2f} s stolen"
 
 
 def measure():
@@ -42,12 +51,12 @@ def measure():
         ("The accident, its controller over UDP", EXAMPLES / "bench_udp.toml", 1000),
         ("The native plant", PLANT, 10_000),
     ):
-        empty, ours = paced("rotational_friction", rate, 60), paced(target, rate, 60)
-        allowed = 2 * empty.lateness.p99 + ours.step_time.p99
+        empty, empty_misses = paced("rotational_friction", rate)
+        ours, misses = paced(target, rate)
+        within = ours.lateness.p99 <= 2 * empty.lateness.p99 + ours.step_time.p99
         yield (
-            f"{label}, 60 s at {rate // 1000} kHz, 99th percentile of lateness",
-            f"{shown(ours.lateness.p99)}; empty loop {shown(empty.lateness.p99)}; "
-            f"step time {shown(ours.step_time.p99)}; {ours.lateness.p99 / allowed:.2g} of "
-            f"(2 × empty + step time). Overruns: {ours.overruns}; empty loop {empty.overruns}",
+            f"{label}, 60 s at {rate // 1000} kHz: 99th percentiles",
+            f"Lateness {shown(ours.lateness.p99)}, step time {shown(ours.step_time.p99)}; {misses}. "
+            f"Empty loop: lateness {shown(empty.lateness.p99)}; {empty_misses}. "
+            f"{'Within' if within else 'Beyond'} twice the empty loop's lateness plus the step time",
         )
-        Path("rows.csv").unlink()
