@@ -56,7 +56,7 @@ def measure():
         within = ours.lateness.p99 <= 2 * empty.lateness.p99 + ours.step_time.p99
         yield (
             f"{label}, 60 s at {rate // 1000} kHz: 99th percentiles",
-            f"Lateness {shown(ours.lateness.p99)}, step time {shown(ours.step_time.p99)}; {misses}. "
-            f"Empty loop: lateness {shown(empty.lateness.p99)}; {empty_misses}. "
-            f"{'Within' if within else 'Beyond'} twice the empty loop's lateness plus the step time",
+            f"Lateness {shown(ours.lateness.p99)}, step time {shown(ours.step_time.p99)}; "
+            f"{misses}. Empty loop: lateness {shown(empty.lateness.p99)}; {empty_misses}. "
+            f"{'Within' if within else 'Beyond'} twice that lateness plus the step time",
         )

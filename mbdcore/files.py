@@ -31,9 +31,12 @@ def read_text(path: Path, most_bytes: int) -> str:
     if existing_file(path).stat().st_size > most_bytes:
         raise MbdError(f"{path.name} is larger than the limit of {most_bytes // 2**20} MiB.")
     try:
-        return path.read_text("utf-8-sig")
+        text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise MbdError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text or text.isspace():
+        raise MbdError(f"{path.name} is empty.")
+    return text
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Input files: a time column and one column per input, as spreadsheets and loggers save them."""
 
 import csv
+import difflib
 import io
 import logging
 import re
@@ -24,6 +25,8 @@ _HEADER_LINES = 200
 _TIME_NAMES = ("time", "t")
 _TITLED = re.compile(r"(.*?)\s*(?:\[(?![\d, ]+\])([^\[\]]*)\]|\s\((.*)\)|(?<!^der)\(([^()]*)\))")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_COMMENT = re.compile(r"#(?![A-Z][A-Z/0]+[!?]?$)")  # not a spreadsheet's #N/A or #DIV/0!
+_VALUE = re.compile(r"[-+]?[.,]?\d|(true|false|yes|no|on|off)$", re.IGNORECASE)
 _logger = logging.getLogger(__name__)
 
 
@@ -56,7 +59,7 @@ def read_inputs(system: System) -> list[Series]:
     }
     names, units = zip(*(_name_and_unit(cell, inputs) for cell in header), strict=True)
     time_index = next(i for i, name in enumerate(names) if _is_time(name) and name not in inputs)
-    if rows and not re.search(r"\d", rows[0][1][time_index]):  # a row of units
+    if rows and _holds_units(rows[0][1], rows[0][1][time_index]):
         below = (cell.strip("[]() ") for cell in rows.pop(0)[1])
         units = tuple(unit or cell for unit, cell in zip(units, below, strict=True))
     if not rows:
@@ -74,6 +77,9 @@ def read_inputs(system: System) -> list[Series]:
             continue
         if not name:
             raise MbdError(f"{path.name} has values in a column that the header gives no name.")
+        if _holds_remarks(name, column, inputs):
+            _logger.warning("%s is no input and holds text, so it is left out.", column.label)
+            continue
         ports = system.ports(_match(name, inputs, path), "input")
         for port, part in zip(ports, _element_columns(column, len(ports)), strict=True):
             if port in series:
@@ -86,17 +92,31 @@ def read_inputs(system: System) -> list[Series]:
     return list(series.values())
 
 
-def read_numbers(path: Path) -> dict[str, Floats]:
-    """The columns of a table of plain numbers, with NaN for an empty cell."""
+def read_numbers(path: Path, names: Sequence[str]) -> dict[str, Floats]:
+    """Those of the named columns that a table of plain numbers has. An empty cell is NaN."""
     header, rows, delimiter = _table(path)
-    lines = [line for line, _ in rows]
-    columns = [
-        _Column(f"{path.name}, column '{name}'", lines, [row[i] for _, row in rows], "")
-        for i, name in enumerate(header)
-    ]
-    comma = _has_decimal_commas(columns, delimiter)
-    names = ["time" if _is_time(name) else name for name in header]
-    return {name: _numbers(column, comma, "") for name, column in zip(names, columns, strict=True)}
+    rows = rows[1:] if rows and _holds_units(rows[0][1], rows[0][1][0]) else rows
+    lines, columns = [line for line, _ in rows], {}
+    for i, cell in enumerate(header):
+        for name in _meanings("time" if _is_time(cell) else _name_and_unit(cell, names)[0], names):
+            columns[name] = _Column(
+                f"{path.name}, column '{cell}'", lines, [r[i] for _, r in rows], ""
+            )
+    comma = _has_decimal_commas(list(columns.values()), delimiter)
+    return {name: _numbers(column, comma, "") for name, column in columns.items()}
+
+
+def _holds_units(row: Sequence[str], time: str) -> bool:
+    """A unit may be 1, but the time's is not."""
+    numbers = [cell for cell in row if re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell)]
+    has_text = bool(set(row) - {"", *numbers})
+    return has_text and set(numbers) <= {"1"} and not re.search(r"\d", time)
+
+
+def _holds_remarks(name: str, column: _Column, inputs: Any) -> bool:
+    """Not even a misspelt input, whose column must not be dropped."""
+    is_alike = difflib.get_close_matches(name.lower(), [known.lower() for known in inputs])
+    return not (is_alike or any(map(_VALUE.match, column.cells)))
 
 
 def _is_time(name: str) -> bool:
@@ -111,14 +131,16 @@ def _name_and_unit(cell: str, inputs: Any = ()) -> tuple[str, str]:
     )
 
 
-def _match(name: str, inputs: Any, path: Path) -> str:
-    if name in inputs:
-        return name
+def _meanings(name: str, known: Any) -> list[str]:
     plain = re.sub(r"[\s_-]+", "_", name.lower())
-    matches = [known for known in inputs if known.lower() == plain]
+    return [name] if name in known else [other for other in known if other.lower() == plain]
+
+
+def _match(name: str, inputs: Any, path: Path) -> str:
+    matches = _meanings(name, inputs)
     if len(matches) != 1:
         raise unknown("input", name, inputs, f" in {path.name}")
-    return str(matches[0])
+    return matches[0]
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -156,7 +178,7 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
                 f"{path.name}, line {line_number + number}: there are more values than columns. "
                 "With decimal commas, separate the columns by semicolons."
             )
-        if any(row) and row != header and not row[0].startswith("#"):
+        if any(row) and row != header and not _COMMENT.match(row[0]):
             rows.append((line_number + number, (row + [""] * len(header))[: len(header)]))
     return header, rows, delimiter
 

@@ -306,7 +306,8 @@ class Simulation:
         if not self._checks_growth or not (links["watched"][index] or index in self._suspects):
             return
         if self.plan.system.bench_components:
-            _logger.warning("%s grows as a diverging coupling does.", self.builder.links[index])
+            message = "%s was still growing at the end, as a diverging coupling would."
+            _logger.warning(message, self.builder.links[index])
         else:
             judge_growth(self.builder, index, _fastest_rates)
         links["watched"][links["streak"] > 0] = False

@@ -1,6 +1,7 @@
 """What the bench components of a run received: writing it down, and replaying it."""
 
 import csv
+import math
 from collections import deque
 from dataclasses import replace
 from pathlib import Path
@@ -55,16 +56,19 @@ class Capture:
 
 def with_replay(system: System, path: Path) -> System:
     """The run ends where the capture does, if that is earlier."""
-    table, rows = read_numbers(path), {}
-    for component, names in _columns(system).items():
-        for name in (name for name in names if name not in table):
+    columns, rows = _columns(system), {}
+    table = read_numbers(path, ["time", *(name for names in columns.values() for name in names)])
+    for component, names in columns.items():
+        for name in (name for name in ("time", *names) if name not in table):
             raise MbdError(
                 f"{path.name} has no column {name}, so it is not a capture of this system."
             )
         every = zip(*(table[name].tolist() for name in ("time", *names)), strict=True)
-        rows[component] = [row for row in every if row[-1] == row[-1]]  # the others' are NaN
-    ends = [own[-1][0] if own else system.settings.start for own in rows.values()]
-    tripped = any(own and own[-1][-1] for own in rows.values())
+        rows[component] = [row for row in every if not all(map(math.isnan, row[1:]))]
+        if not rows[component] or any(math.isnan(sum(row)) for row in rows[component]):
+            raise MbdError(f"{path.name} has no rows for {component.label}, or has empty cells.")
+    ends = [own[-1][0] for own in rows.values()]
+    tripped = any(own[-1][-1] for own in rows.values())
     settings = system.settings
     if not tripped and min(ends) < settings.stop - 1e-6 * settings.step:
         settings = replace(settings, stop=float(f"{min(ends):.15g}"))

@@ -135,6 +135,12 @@ def test_a_run_may_go_on_through_a_silence_and_replays_to_equal_bits():
     assert mbdcore.run(bench, stop=5, replay="capture.csv")["time"][-1] == 1
     with pytest.raises(MbdError, match="same settings"):
         mbdcore.run(bench, stop=1, step=2e-3, replay="capture.csv")
+    header, *rows = Path("capture.csv").read_text().splitlines()
+    rows = [row.replace(",", ";").replace(".", ",") for row in rows]
+    saved = write("saved.csv", "\n".join([header.upper().replace(",", ";"), *rows]))
+    assert_equal_columns(mbdcore.run(bench, stop=1, replay=saved), result)
+    with pytest.raises(MbdError, match="no rows for ecu"):
+        mbdcore.run(bench, replay=write("empty.csv", header))
 
 
 def test_the_safe_values_are_sent_when_the_plant_fails():

@@ -27,6 +27,7 @@ def seen(text):
         "time,speed,flag\nms,cm/s,-\n0,0,0\n500,150,1\n1000,150,1",
         'sep=,\n"Time [s]","speed (cm/s)","flag",\n"0","0","0",\n"0,5","150","1",\n"1","150","1",',
         "# logger 3\nflag t speed\n0  0   0\n1  0.5 1.5\n1  1   1.5\n",
+        "time,speed,flag,Remarks\n0,0,0,start\n#note\n0.5,1.5,1,\n1,1.5,1,checked\n",
         "time,speed,flag\r0,0,0\r0.5,1.5,1\r0.7,,1\r1,1.5,\r",
     ],
 )
@@ -46,6 +47,11 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text):
         ("time,speed,speed\n0,1,2\n", "two columns"),
         ("0,1\n1,2\n", "needs a header"),
         ("time,speed\n", "no rows"),
+        ("time,speed\n0,1\n#DIV/0!,2\n", "line 3, must be a number"),
+        ("time,speed\nn/a,2\n1,2\n", "line 2, must be a number"),
+        ("time,speed\n,1\n1,2\n", "line 2: the time is missing"),
+        ("time,speed,gear\n0,1,3\n", "Unknown input 'gear'"),
+        (" \n", "in.csv is empty"),
     ],
 )
 def test_a_bad_file_names_the_cause(text, message):
