@@ -179,7 +179,7 @@ def main():
     for (row, column), (x, y) in zip(np.ndindex(2, 2), labels, strict=True):
         figure.update_xaxes(title=x, row=row + 1, col=column + 1)
         figure.update_yaxes(title=y, type="log" if column else None, row=row + 1, col=column + 1)
-    figure.write_html("beam_evaluation.html")
+    figure.write_html("beam_evaluation.html", config={"showSendToCloud": False})
     print("Wrote beam_evaluation.html")
 
 

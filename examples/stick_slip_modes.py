@@ -39,7 +39,7 @@ def main():
         print(f"{name}: {slips} slips, and {run.final['friction_heat']:.2f} J of heat")
     figure.update_xaxes(title="w_r - w_c (rad/s)", row=1, col=1)
     figure.update_yaxes(title="torque (N.m)", row=1, col=1)
-    figure.write_html("stick_slip_modes.html")
+    figure.write_html("stick_slip_modes.html", config={"showSendToCloud": False})
     print("Wrote stick_slip_modes.html")
 
 

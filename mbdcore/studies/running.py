@@ -150,14 +150,16 @@ def _watched(plan: Plan, names: Sequence[str]) -> list[str]:
 
 @contextmanager
 def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Turn Ctrl-C and a polite kill into a request, so that files are left whole.
+    """Turn Ctrl-C, a polite kill and a closed terminal into a request, to leave files whole.
 
     A second Ctrl-C acts at once, in case the first is not heard.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    endings = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
+    previous = {number: signal.getsignal(number) for number in endings}
+    previous = {n: h for n, h in previous.items() if h != signal.SIG_IGN or n == signal.SIGINT}
 
     def handle(number: int, frame: object) -> None:
         stop()

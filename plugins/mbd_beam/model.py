@@ -65,7 +65,6 @@ sliding_beam = Model(
     rayleigh_mass=Parameter(0.0, "1/s", "Damping in proportion to the mass", minimum=0),
     rayleigh_stiffness=Parameter(0.0, "s", "Damping in proportion to the stiffness", minimum=0),
     max_step=Parameter(0.0, "s", "Longest internal step; 0 lets the model choose", minimum=0),
-    **STEP_CAP,
     tip_force=Input(0.0, "N", "Transverse force at the tip"),
     tip_axial_force=Input(0.0, "N", "Axial force at the tip, positive in tension"),
     tip_moment=Input(0.0, "N*m", "Moment at the tip, positive when it lifts the tip"),
@@ -83,6 +82,7 @@ sliding_beam = Model(
     peak_bending_moment=Output(0.0, "N*m", "Largest bending_moment so far"),
     peak_tip_deflection=Output(0.0, "m", "Largest magnitude of tip_deflection so far"),
     slider_location=Output(0.0, "m", "Where the model has the slider, after smoothing"),
+    **STEP_CAP,
     tip=Terminal(
         "The tip, across the beam",
         {"position": "tip_deflection", "velocity": "tip_velocity"},

@@ -44,7 +44,6 @@ friction_joint = Model(
     tolerance=Parameter(
         1e-7, "", "Relative error of an internal step", minimum=1e-10, maximum=1e-2
     ),
-    **STEP_CAP,
     drive_torque=Input(0.0, "N*m", "Torque applied to the rod"),
     w_c=Input(0.0, "rad/s", "Speed of the case"),
     friction_scale=Input(1.0, "", "Factor on the whole friction torque; 0 is open", minimum=0),
@@ -66,6 +65,7 @@ friction_joint = Model(
     friction_heat=Output(0.0, "J", "The part of dissipated_energy lost to friction"),
     energy=Output(0.0, "J", "Kinetic energy of the rod plus that in the spring"),
     work=Output(0.0, "J", "Work done by drive_torque and by the case"),
+    **STEP_CAP,
     rod=Terminal("The rod's shaft", {"speed": "w_r"}, inflows={"torque": "drive_torque"}),
     case=Terminal("The case", {"speed": "w_c"}, outflows={"torque": "mean_torque"}),
     state=Work(dtype=JOINT_STATE),

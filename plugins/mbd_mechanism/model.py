@@ -39,13 +39,13 @@ mechanism = Model(
     inertia_check=Structural(
         "strict", "positive admits moments that no real body has", choices=("strict", "positive")
     ),
-    **STEP_CAP,
     kinetic_energy=Output(0.0, "J", "Kinetic energy"),
     potential_energy=Output(0.0, "J", "Energy of weights, springs and compliant contacts"),
     energy=Output(0.0, "J", "Kinetic plus potential energy"),
     dissipated_energy=Output(0.0, "J", "Energy lost to damping, friction and impacts"),
     work=Output(0.0, "J", "Work of the efforts, forces and torques; not that of a moving carrier"),
     constraint_error=Output(0.0, "m", "Largest gap in a loop or constraint"),
+    **STEP_CAP,
 )
 mechanism.report(views)
 NO_STEP = mechanism.failure(

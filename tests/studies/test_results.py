@@ -51,6 +51,7 @@ def test_mdf_holds_values_and_units():
 def test_the_report_is_self_contained_and_keeps_text_as_text():
     mbdcore.run(mixed(), {"word": TEXT}, report="report.html")
     page = lxml.html.parse("report.html").getroot()
+    assert "showSendToCloud: false" in page.text_content()
     assert not page.xpath("//*[@src] | //link | //b")
     assert TEXT in page.body.text_content()
     plots = [json.loads(node.text) for node in page.xpath("//script[@type='application/json']")]

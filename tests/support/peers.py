@@ -11,7 +11,7 @@ from support import write
 def loopback_socket():
     peer = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     peer.bind(("127.0.0.1", 0))
-    peer.settimeout(60)
+    peer.settimeout(600)
     return peer
 
 

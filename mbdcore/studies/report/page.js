@@ -11,7 +11,9 @@ const observer = new IntersectionObserver((entries) => {
     for (const axis of [layout.xaxis, layout.yaxis]) Object.assign(axis, { automargin: true, exponentformat: "e" });
     const legend = { orientation: "h", y: 1.02, yanchor: "bottom" };
     Object.assign(layout, { colorway: COLOURS, legend, margin: { l: 10, r: 10, t: 10, b: 10 } });
-    Plotly.newPlot(target, data, layout, { responsive: true, displaylogo: false });
+    // Plotly would offer a button that uploads the results to its makers.
+    const config = { responsive: true, displaylogo: false, showSendToCloud: false };
+    Plotly.newPlot(target, data, layout, config);
   }
 }, { rootMargin: "600px" });
 document.querySelectorAll(".plot").forEach((plot) => observer.observe(plot));

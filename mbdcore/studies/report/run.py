@@ -134,7 +134,9 @@ def _component_section(
             title, "time (s)", page.with_unit(label, ports[0].variable.unit_name), curves
         )
 
-    section = page.Section(component.label, component.interface.model_description.description or "")
+    # A lone component's description already heads the page.
+    description = component.name and component.interface.model_description.description
+    section = page.Section(component.label, description or "")
     frames = thinned.even_frames()
     history = {
         name: values(frames, ports[0])
