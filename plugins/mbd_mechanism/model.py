@@ -32,8 +32,9 @@ mechanism = Model(
     and singular positions. A Runge-Kutta method of order 4 controls its own steps, and contacts
     act as impulses between them, with the laws of canister_drop. Vectors are in the world's axes.
 
-    The integrator is explicit: very stiff springs, dampers or joint friction stay stable, but cost
-    short steps. Only declared contacts collide.
+    Stiff joint damping and friction are integrated implicitly, unless a contact other than a rigid
+    stop touches. Other stiff elements stay stable, but cost short steps. Only declared contacts
+    collide.
     """,
     source=Structural(_PENDULUM, "The text of a TOML description or a URDF", is_document=True),
     inertia_check=Structural(

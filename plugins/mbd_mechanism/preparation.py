@@ -14,7 +14,7 @@ from mbdcore.errors import MbdError, unknown
 from mbdcore.mechanics.contact_law import CONTACT_LAW
 from mbdcore.mechanics.contacts import CONTACT, TALLY
 from mbdcore.mechanics.multibody import records as k
-from mbdcore.mechanics.multibody.stepping import STAGE_ROWS
+from mbdcore.mechanics.multibody.stiff import MOST_DRAGS
 from mbdcore.model import Experiment, Input, Prepared, Scratch, Store, Table, Terminal, Work
 from mbdcore.model.variables import Field
 
@@ -108,6 +108,7 @@ def _arrays(plan: Blueprint, jointer: Jointer, rows: int) -> dict[str, Field]:
     count = {table: len(plan.rows[table]) for table in RECORDS}
     freedoms, links, length = plan.freedoms, count["links"], plan.length
     dense, slots = freedoms if rows else 0, min(count["sites"], MOST_CONTACTS) + 1
+    drags = min(freedoms, MOST_DRAGS)
     carrier_scales = [*[length] * 3, *[1.0] * 4, *[length] * 3, *[1.0] * 3, np.inf, np.inf]
     scales = [*carrier_scales, *jointer.coordinate_scales, *jointer.freedom_scales]
     constant = ("links", "joints", "points", "springs", "closures", "sites")
@@ -126,10 +127,19 @@ def _arrays(plan: Blueprint, jointer: Jointer, rows: int) -> dict[str, Field]:
         "state": Work(len(scales)),
         "frames": Work(links, k.FRAME),
         "centers": Work((links, 3)),
-        "stages": Scratch((STAGE_ROWS, len(scales))),
+        "stages": Scratch((k.STAGE_ROWS, len(scales))),
         **dict.fromkeys(
             ("efforts", "change", "jump", "saved_velocity", "trial_velocity"), Scratch(freedoms)
         ),
+        # For implicit steps
+        "trend": Work(freedoms),
+        "holding": Work(freedoms),
+        "holds": Scratch(freedoms),
+        "hold_changes": Scratch((4, freedoms)),
+        "pulls": Scratch(freedoms),
+        "drags": Scratch(drags, np.int64),
+        "yields": Scratch((drags, freedoms)),
+        "drag_matrix": Scratch((drags, drags)),
         # For constraints
         "rows": Work((rows, dense + rows)),
         "basis": Work((dense, dense)),

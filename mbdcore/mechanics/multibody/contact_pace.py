@@ -24,8 +24,10 @@ def note_accelerations(m: Record, accelerations: Floats) -> None:
 
 
 @kernel
-def contact_step(m: Record) -> float:
-    sites, spots, run, h = view(m.sites), view(m.spots), view(m.run)[0], math.inf
+def contact_steps(m: Record) -> tuple[float, float]:
+    """The step that ends before the next touch, and the one that the present contacts need."""
+    sites, spots, run = view(m.sites), view(m.spots), view(m.run)[0]
+    to_touch = for_kicks = math.inf
     for i in range(len(sites)):
         site, spot = sites[i], spots[i]
         if not spot.exists:
@@ -36,16 +38,16 @@ def contact_step(m: Record) -> float:
         if not spot.touching:
             radius = site.radius if site.kind == k.RIM else 0.0
             gap = spot.gap - (0.0 if is_rigid(m, site) else 0.5 * stepping.TOUCH * site.size)
-            h = min(
-                h,
+            to_touch = min(
+                to_touch,
                 cylinder.rim_time_to_close(
                     gap, spot.approach, bound, radius, spot.lean, spot.tipping
                 ),
             )
         elif spot.slot >= 0:
             run.top_speed = max(run.top_speed, spot.approach / site.size)
-            h = min(h, _touching_step(m, site, spot, bound))
-    return h
+            for_kicks = min(for_kicks, _touching_step(m, site, spot, bound))
+    return to_touch, for_kicks
 
 
 @kernel

@@ -37,6 +37,21 @@ def state_rates(m: Record, t: float, rates: Floats) -> None:
 
 
 @kernel
+def stage_rates(m: Record, stage: int, weights: Floats, t: float, h: float) -> int:
+    """Move the state from the step's start along the earlier stages, and find its rates."""
+    state, stages = view(m.state), view(m.stages)
+    for i in range(len(state)):
+        rate = 0.0
+        for earlier in range(stage):
+            rate += weights[earlier] * stages[earlier, i]
+        state[i] = stages[k.START, i] + h * rate
+    status = place(m, stage == k.LAST_STAGE)
+    if status == k.OK:
+        state_rates(m, max(t, 0.0), stages[stage])
+    return status
+
+
+@kernel
 def respond(m: Record, impulses: Floats, change: Floats) -> None:
     """The change in the speeds that impulses in the joints give."""
     clear_wrenches(view(m.frames))

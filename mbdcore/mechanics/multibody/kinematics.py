@@ -19,9 +19,13 @@ from mbdcore.mechanics.vectors import (
 
 
 @kernel
+def speed_part(m: Record, vector: Floats) -> Floats:
+    return vector[len(vector) - len(view(m.efforts)) :]
+
+
+@kernel
 def speeds_of(m: Record) -> Floats:
-    state: Floats = view(m.state)
-    return state[len(state) - len(view(m.efforts)) :]
+    return speed_part(m, view(m.state))
 
 
 @kernel

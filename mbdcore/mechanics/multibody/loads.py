@@ -33,15 +33,13 @@ def apply_loads(m: Record, t: float, efforts: Floats) -> tuple[float, float]:
     """Set `efforts`, and exert the rest on the links. Gives the inputs' power, and the loss."""
     links, frames, state, speeds = view(m.links), view(m.frames), view(m.state), speeds_of(m)
     given, slopes, freedoms = view(m.effort), view(m.effort_slope), view(m.freedoms)
-    power = loss = 0.0
+    holding, power, loss = view(m.holding), 0.0, 0.0
     for i in range(k.FIRST_LINK, len(links)):
         link, j = links[i], links[i].freedom
         if link.kind != k.FIXED:
-            effort, drag = given[j] + t * slopes[j], freedoms[k.DAMPING, j] * speeds[j]
-            if freedoms[k.BREAKAWAY_VELOCITY, j] > 0.0:
-                drag += friction_torque(_friction_law(freedoms, j), speeds[j])[0]
+            effort, drag = given[j] + t * slopes[j], joint_drag(freedoms, j, speeds[j])[0]
             stretch = state[link.coordinate] - freedoms[k.REST_POSITION, j]
-            efforts[j] = effort - drag - freedoms[k.STIFFNESS, j] * stretch
+            efforts[j] = effort - drag - freedoms[k.STIFFNESS, j] * stretch + holding[j]
             power, loss = power + effort * speeds[j], loss + drag * speeds[j]
         if link.wrench >= 0:
             force, torque = _input_vector(m, link.wrench, t), _input_vector(m, link.wrench + 3, t)
@@ -57,13 +55,19 @@ def apply_loads(m: Record, t: float, efforts: Floats) -> tuple[float, float]:
 
 
 @kernel
-def _friction_law(freedoms: Floats, j: int) -> FrictionLaw:
-    return FrictionLaw(
+def joint_drag(freedoms: Floats, j: int, speed: float) -> tuple[float, float]:
+    """Damping plus friction, and its derivative."""
+    damping = freedoms[k.DAMPING, j]
+    if freedoms[k.BREAKAWAY_VELOCITY, j] == 0.0:
+        return damping * speed, damping
+    law = FrictionLaw(
         freedoms[k.BREAKAWAY_TORQUE, j],
         freedoms[k.BREAKAWAY_VELOCITY, j],
         freedoms[k.COULOMB_TORQUE, j],
         freedoms[k.VISCOUS_COEFFICIENT, j],
     )
+    torque, slope = friction_torque(law, speed)
+    return damping * speed + torque, damping + slope
 
 
 @kernel

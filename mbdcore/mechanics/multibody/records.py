@@ -20,6 +20,9 @@ ON_PLANE, ON_SPHERE, RIM, STOP = range(4)
 # The state vector: the carrier, two energies, the links' coordinates, and then their speeds.
 POSITION, ORIENTATION, VELOCITY, SPIN, WORK, LOSS, FIRST_COORDINATE = 0, 3, 7, 10, 13, 14, 15
 
+# The rows of `stages`: the rates at five stages, then two states and the step's error.
+LAST_STAGE, BEFORE_KICK, START, MISSES, STAGE_ROWS = range(4, 9)
+
 # Statuses that no one element is to blame for. Each element's own are in its record.
 OK, NO_STEP, TOO_MANY_CONTACTS = 0, -1, -2
 
@@ -122,7 +125,7 @@ TOUCH_STATE = record(
 )
 RUN = record(
     "length next_step lag top_speed contact_loss total_mass",
-    **_integers("found_rank rank"),
+    **_integers("found_rank rank drag_count explicit_steps_left"),
     spin_rate=3,  # of the carrier
     acceleration=3,
 )

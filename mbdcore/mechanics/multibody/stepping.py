@@ -9,22 +9,22 @@ import math
 import numpy as np
 
 from mbdcore.directory import view
-from mbdcore.jit import Floats, Record, kernel
-from mbdcore.mechanics.linear import copy
+from mbdcore.jit import Record, kernel
+from mbdcore.mechanics.linear import add_multiple, copy, fill
 from mbdcore.mechanics.multibody import contact_pace as pace
 from mbdcore.mechanics.multibody import records as k
-from mbdcore.mechanics.multibody.dynamics import place, state_rates
+from mbdcore.mechanics.multibody.dynamics import place, stage_rates, state_rates
+from mbdcore.mechanics.multibody.holds import only_rigid_stops, weigh_stops
 from mbdcore.mechanics.multibody.kicks import collide, count_kick, damp_rocking, kick
-from mbdcore.mechanics.multibody.kinematics import speeds_of
+from mbdcore.mechanics.multibody.kinematics import speed_part, speeds_of
 from mbdcore.mechanics.multibody.sites import find_contacts, measure_sites
+from mbdcore.mechanics.multibody.stiff import implicit_drift, keep_trend, prepare_implicit
 
 _NODES = np.array([0, 1 / 3, 2 / 3, 1, 1])
 _STAGES = np.array(
     [[0, 0, 0, 0], [1 / 3, 0, 0, 0], [-1 / 3, 1, 0, 0], [1, -1, 1, 0], [1 / 8, 3 / 8, 3 / 8, 1 / 8]]
 )
 _ERROR_WEIGHTS = np.array([1 / 24, -1 / 8, 1 / 8, 1 / 8, -1 / 6])
-_BEFORE_KICK, _START = 5, 6
-STAGE_ROWS = 7
 _SHORTEST_STEP = 1e-13
 
 
@@ -36,26 +36,32 @@ def advance(m: Record, duration: float, most_steps: int) -> int:
     state_rates(m, 0.0, stages[0])
     while t < duration and not 0 < most_steps <= steps:
         steps += 1
-        longest = run.next_step
+        left, to_touch, for_kicks = duration - t, math.inf, math.inf
         if len(view(m.sites)):
             status = _prepare_contacts(m, t)
             if status != k.OK:
                 return status
-            longest = min(longest, pace.contact_step(m))
-        parts = math.ceil(min((duration - t) / longest, 1e15) * (1.0 - 1e-12))
-        h = (duration - t) / max(parts, 1)
-        status, kept = _try_step(m, t, h)
+            # Implicit steps need the stops' forces afresh after kicks, and after new inputs.
+            is_stale = run.explicit_steps_left == 1 or (run.explicit_steps_left < 1 and steps == 1)
+            if is_stale and only_rigid_stops(m):
+                weigh_stops(m, 0.0)
+            to_touch, for_kicks = pace.contact_steps(m)
+        h = _even_part(left, min(run.next_step, to_touch))
+        implicit = prepare_implicit(m, h, min(to_touch, for_kicks, duration + run.lag))
+        if not implicit and for_kicks < h:
+            h = _even_part(left, for_kicks)
+        status, kept = _try_step(m, t, h, implicit)
         if status != k.OK:
             return status
         if kept:
-            t = duration if parts <= 1 else t + h
+            t = duration if h == left else t + h
     run.lag = duration - t
     return k.OK
 
 
 @kernel
-def _speed_part(m: Record, vector: Floats) -> Floats:
-    return vector[len(vector) - len(view(m.efforts)) :]
+def _even_part(time: float, longest: float) -> float:
+    return time / max(math.ceil(min(time / longest, 1e15) * (1.0 - 1e-12)), 1)
 
 
 @kernel
@@ -69,7 +75,7 @@ def _refresh(m: Record, t: float) -> int:
 
 @kernel
 def _prepare_contacts(m: Record, t: float) -> int:
-    status, accelerations = k.OK, _speed_part(m, view(m.stages)[0])
+    status, accelerations = k.OK, speed_part(m, view(m.stages)[0])
     pace.note_accelerations(m, accelerations)
     if collide(m):
         status = _refresh(m, t)
@@ -82,11 +88,11 @@ def _prepare_contacts(m: Record, t: float) -> int:
 def start_contacts(m: Record) -> int:
     """The forces at the start: those of a short kick, which is then taken back."""
     measure_sites(m)
-    status, saved, dt = find_contacts(m), view(m.stages)[_BEFORE_KICK], 1e-4
+    status, saved, dt = find_contacts(m), view(m.stages)[k.BEFORE_KICK], 1e-4
     if status != k.OK or view(m.tally)[0].count == 0:
         return status
     state_rates(m, 0.0, view(m.stages)[0])
-    pace.note_accelerations(m, _speed_part(m, view(m.stages)[0]))
+    pace.note_accelerations(m, speed_part(m, view(m.stages)[0]))
     copy(view(m.state), saved)
     if not collide(m):
         kick(m, dt, False)
@@ -102,63 +108,69 @@ def start_contacts(m: Record) -> int:
 
 
 @kernel
-def _try_step(m: Record, t: float, h: float) -> tuple[int, bool]:
+def _try_step(m: Record, t: float, h: float, implicit: bool) -> tuple[int, bool]:
     """A status, and whether the step is kept. Either way the first stage is ready for the next."""
     run, state, stages = view(m.run)[0], view(m.state), view(m.stages)
-    kicks = view(m.tally)[0].count > 0
-    copy(state, stages[_BEFORE_KICK])
+    kicks = view(m.tally)[0].count > 0 and not implicit
+    copy(state, stages[k.BEFORE_KICK])
     if kicks:
         kick(m, 0.5 * h, False)
         _refresh(m, t)
-    status, error = _drift(m, t, h)
+    copy(state, stages[k.START])
+    status = implicit_drift(m, t, h) if implicit else _explicit_drift(m, t, h)
+    error = _relative_error(m, h) if status == k.OK else math.inf
     measure_sites(m)
-    factor = 0.9 / math.sqrt(math.sqrt(max(error, 1e-3)))
+    factor = 0.9 * max(error, 1e-3) ** (-1 / 3 if implicit else -1 / 4)
     if not error <= 1.0 or pace.has_sunk(m):
         run.next_step = h * (min(factor, 0.5) if factor > 0.1 else 0.1)
         if run.next_step < _SHORTEST_STEP:
             return (status if status != k.OK else k.NO_STEP), False
-        copy(stages[_BEFORE_KICK], state)
+        copy(stages[k.BEFORE_KICK], state)
         return _refresh(m, t), False
     run.next_step = h * factor if factor < 5.0 else max(h * factor, run.next_step)
-    copy(stages[4], stages[0])
+    copy(stages[k.LAST_STAGE], stages[0])
+    if implicit:
+        keep_trend(m, h)
     if kicks:
-        count_kick(m, 0.5 * h, _speed_part(m, stages[_START]))
-    return (_close_step(m, t + h, h) if len(view(m.sites)) else k.OK), True
+        count_kick(m, 0.5 * h, speed_part(m, stages[k.START]))
+    return (_close_step(m, t + h, h, implicit) if len(view(m.sites)) else k.OK), True
 
 
 @kernel
-def _drift(m: Record, t: float, h: float) -> tuple[int, float]:
-    """Gives the error, which is 1 at the tolerance, and infinite if a stage has failed."""
-    state, stages, scales = view(m.state), view(m.stages), view(m.state_scales)
-    start = stages[_START]
-    copy(state, start)
+def _explicit_drift(m: Record, t: float, h: float) -> int:
+    stages = view(m.stages)
     for stage in range(1, 5):
-        for i in range(len(state)):
-            rate = 0.0
-            for earlier in range(stage):
-                rate += _STAGES[stage, earlier] * stages[earlier, i]
-            state[i] = start[i] + h * rate
-        status = place(m, stage == 4)
+        status = stage_rates(m, stage, _STAGES[stage], t + _NODES[stage] * h, h)
         if status != k.OK:
-            return status, math.inf
-        state_rates(m, max(t + _NODES[stage] * h, 0.0), stages[stage])
+            return status
+    fill(stages[k.MISSES], 0.0)
+    for stage in range(5):
+        add_multiple(stages[k.MISSES], _ERROR_WEIGHTS[stage], stages[stage])
+    return k.OK
+
+
+@kernel
+def _relative_error(m: Record, h: float) -> float:
+    """1 at the tolerance."""
+    state, misses, scales = view(m.state), view(m.stages)[k.MISSES], view(m.state_scales)
     error = total = 0.0
     first_speed = len(state) - len(view(m.efforts))
     for i in range(len(state)):
         size = scales[i] + (abs(state[i]) if i >= first_speed else 0.0)
-        miss = 0.0
-        for stage in range(5):
-            miss += _ERROR_WEIGHTS[stage] * stages[stage, i]
-        error, total = max(error, abs(miss) / size), total + miss
-    error *= h / view(m.settings)[0].tolerance
-    return k.OK, error if math.isfinite(total) else math.inf
+        error, total = max(error, abs(misses[i]) / size), total + misses[i]
+    return error * h / view(m.settings)[0].tolerance if math.isfinite(total) else math.inf
 
 
 @kernel
-def _close_step(m: Record, t: float, h: float) -> int:
+def _close_step(m: Record, t: float, h: float, implicit: bool) -> int:
     status = find_contacts(m)
     if status != k.OK:
         return status
+    if implicit and only_rigid_stops(m):
+        pace.note_accelerations(m, speed_part(m, view(m.stages)[0]))
+        weigh_stops(m, h)
+        pace.track_sites(m, h)
+        return k.OK
     if view(m.tally)[0].count:
         kick(m, 0.5 * h, True)
     count_kick(m, 0.5 * h, speeds_of(m))

@@ -1,0 +1,155 @@
+"""Light links with strong damping or friction, as in a robot's hand.
+
+Each run has a cap on its steps, which an explicit method would far exceed on the lightest links.
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
+import mbdcore
+from mbd_mechanism import Mechanism
+from support.mechanisms import ledger, run
+
+G = 9.81
+X, Y, Z = np.eye(3)
+ORIGIN = [0, 0, 0]
+
+
+def run_capped(mechanism, values=(), **options):
+    result = run(mechanism, {"step_cap": 20_000, **dict(values)}, **options)
+    assert result.final["capped_steps"] == 0
+    return result
+
+
+def ramps(name, *efforts):
+    rows = [f"{time},{effort}" for time, effort in enumerate(efforts)]
+    Path("ramps.csv").write_text("\n".join([f"time,{name}", *rows]))
+    return "ramps.csv"
+
+
+def wheel(inertia, **keys):
+    wheel = Mechanism().body("wheel", mass=1, center=ORIGIN, inertia=inertia)
+    return wheel.joint("axle", type="revolute", child="wheel", position=ORIGIN, axis=Z, **keys)
+
+
+@pytest.mark.parametrize("inertia", [1e-2, 1e-4, 1e-6])
+def test_a_light_wheel_sticks_and_slips_as_the_friction_joint_does(inertia):
+    law = {"breakaway_torque": 25, "coulomb_torque": 20, "viscous_coefficient": 0.001}
+    spring, grid = {"stiffness": 100, "damping": 0.5}, {"stop": 2, "step": 0.01}
+    ours = run_capped(
+        wheel(inertia, friction=law, **spring), input=ramps("axle.effort", 0, 40, -10), **grid
+    )
+    theirs = mbdcore.run(
+        "friction_joint",
+        {"inertia": inertia, "tolerance": 1e-10, **spring},
+        input=ramps("drive_torque", 0, 40, -10),
+        **grid,
+    )
+    assert ours["axle.position"] == pytest.approx(theirs["angle"], abs=1e-6)
+    assert np.ptp(ledger(ours)) < 1e-6
+
+
+@pytest.mark.parametrize("step", [1e-3, 0.04, 0.5])
+def test_a_damped_joint_reaches_its_stop_rests_and_leaves_when_the_load_turns(step):
+    result = run_capped(
+        wheel(1e-7, damping=2, lower=-9, upper=0.25),
+        input=ramps("axle.effort", 3, 3, -1, -1),
+        stop=3,
+        step=step,
+    )
+    t = result["time"]
+    effort = np.interp(t, [1, 2], [3, -1])
+    # The speed is the effort over the damping, and the effort turns at 1.75 s.
+    fallen = np.clip(t - 1.75, 0, 0.25) ** 2 + 0.5 * np.maximum(t - 2, 0)
+    assert result["axle.position"] == pytest.approx(np.minimum(1.5 * t, 0.25) - fallen, abs=1e-5)
+    resting = (t > 0.2) & (t < 1.75)
+    assert result["axle.stop.force"][resting] == pytest.approx(effort[resting], abs=1e-5)
+    assert result.final["axle.stop.impulse"] == pytest.approx(3 * 5 / 6 + 3 * 0.75 / 2, abs=1e-5)
+    assert result.final["axle.stop.peak_force"] == pytest.approx(3, rel=0.02)
+    assert not result["axle.stop.force"][t > 1.76].any()
+    assert np.ptp(ledger(result)) < 1e-5
+
+
+def test_a_load_that_jumps_frees_a_resting_joint_at_once():
+    Path("jump.csv").write_text("time,axle.effort\n0,3\n1,3\n1,-1\n2,-1")
+    damped = wheel(1e-7, damping=2, lower=-9, upper=0.25)
+    final = run_capped(damped, input="jump.csv", stop=2, step=0.5).final
+    assert final["axle.position"] == pytest.approx(-0.25, abs=1e-6)
+
+
+def test_a_light_finger_on_a_swinging_arm_follows_lagranges_equations():
+    hand = Mechanism().body("arm", mass=2, center=X).body("finger", mass=1e-3, center=1.02 * X)
+    hand.joint("shoulder", type="revolute", child="arm", position=ORIGIN, axis=Y)
+    hand.joint(
+        "knuckle", type="revolute", parent="arm", child="finger", position=X, axis=Y, damping=0.1
+    )
+
+    def rates(t, y):
+        a, b, da, db = y  # both from the horizontal
+        cross, drag = 2e-5 * math.sin(a - b), 0.1 * (db - da)
+        masses = [[2.001, 2e-5 * math.cos(a - b)], [2e-5 * math.cos(a - b), 4e-7]]
+        arm = 2.001 * G * math.cos(a) - cross * db**2 + drag
+        return (
+            da,
+            db,
+            *np.linalg.solve(masses, [arm, 2e-5 * G * math.cos(b) + cross * da**2 - drag]),
+        )
+
+    result = run_capped(hand, stop=2, step=0.1)
+    a, b, *_ = solve_ivp(rates, (0, 2), [0] * 4, "Radau", result["time"], rtol=1e-10, atol=1e-12).y
+    assert result["shoulder.position"] == pytest.approx(a, abs=1e-5)
+    assert result["knuckle.position"] == pytest.approx(b - a, abs=1e-7)
+
+
+def test_damping_acts_through_a_gear_and_its_stop_holds_both_wheels():
+    gears = wheel(1e-7, damping=1).body("follower", mass=1, center=ORIGIN, inertia=1e-7)
+    gears.joint(
+        "gear",
+        type="revolute",
+        child="follower",
+        position=ORIGIN,
+        axis=Z,
+        damping=4,
+        lower=-0.5,
+        upper=9,
+        mimic={"joint": "axle", "multiplier": -0.5},
+    )
+    result = run_capped(gears, {"axle.effort": 4}, stop=1, step=0.1)
+    assert result["axle.position"] == pytest.approx(np.minimum(2 * result["time"], 1), abs=1e-5)
+    assert result.final["gear.stop.force"] == pytest.approx(8, rel=1e-6)
+
+
+def test_a_wrist_that_rests_on_its_stop_moves_like_a_welded_one():
+    def arm(**wrist):
+        arm = Mechanism().body("upper", mass=2, center=0.5 * X).body("fore", mass=1, center=1.5 * X)
+        arm.body("hand", mass=0.5, center=2.2 * X + 0.1 * Y, inertia=0.01)
+        arm.joint("shoulder", type="revolute", child="upper", position=ORIGIN, axis=Y, damping=300)
+        elbow = {"position": X, "axis": Y + Z, "damping": 20}
+        arm.joint("elbow", type="revolute", parent="upper", child="fore", **elbow)
+        return arm.joint("wrist", parent="fore", child="hand", position=2 * X, **wrist)
+
+    stop = {"axis": Y, "lower": -1, "upper": 0, "damping": 1e3}
+    resting = run_capped(arm(type="revolute", **stop), stop=1, step=0.1)
+    welded = run(arm(type="fixed"), stop=1, step=0.1)
+    assert resting["elbow.position"] == pytest.approx(welded["elbow.position"], abs=1e-6)
+    assert resting["wrist.torque"][1:] == pytest.approx(welded["wrist.torque"][1:], abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_damped_chains_keep_their_limits_and_their_ledger(seed):
+    random, chain, start = np.random.default_rng(seed), Mechanism(), np.zeros(3)
+    for i in range(5):
+        mass, end = 10.0**-i, start + random.uniform(-0.2, 0.2, 3)
+        chain.body(f"b{i}", mass=mass, center=end, inertia=1e-3 * mass)
+        keys = {"position": start, "axis": random.normal(size=3), "lower": -0.2, "upper": 0.1}
+        keys |= {"damping": 10 ** random.uniform(-2, 0)} | ({"parent": f"b{i - 1}"} if i else {})
+        chain.joint(f"j{i}", type="revolute", child=f"b{i}", **keys)
+        start = end
+    result = run_capped(chain, stop=2, step=0.05)
+    for i in range(5):
+        assert np.abs(result[f"j{i}.position"] + 0.05).max() < 0.15 + 1e-5
+    assert np.ptp(ledger(result)) < 1e-5 * np.ptp(result["energy"])
