@@ -88,6 +88,13 @@ def test_a_case_that_crashes_its_worker_is_one_failed_row():
     assert "crashed" in result["error"][3]
 
 
+def test_a_sweep_leaves_no_temporary_files(tmp_path):
+    (folder := tmp_path / "temporary").mkdir()
+    command = [*MBD, "sweep", "friction_joint", "--vary", "inertia=1:2:4", "--stop", "0.1"]
+    subprocess.run(command, env=os.environ | {"TMPDIR": str(folder)}, check=True)
+    assert not list(folder.iterdir())
+
+
 @pytest.mark.parametrize(
     ("vary", "options", "message"),
     [

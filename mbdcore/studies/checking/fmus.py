@@ -1,6 +1,7 @@
 """Anyone's FMU: its description, its binaries, and a trial in a child process."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -88,8 +89,11 @@ def try_out(path: Path, values: Mapping[str, object], findings: Findings) -> Non
     notes.touch()
     arguments = [path, json.dumps(values, default=str), notes]
     command = [sys.executable, "-P", "-m", "mbdcore.studies.checking.trial", *map(str, arguments)]
+    environment = os.environ | {"TMPDIR": str(scratch.path)}  # a crash leaves its files behind
     try:
-        code = subprocess.run(command, capture_output=True, timeout=TRIAL_SECONDS).returncode
+        code = subprocess.run(
+            command, env=environment, capture_output=True, timeout=TRIAL_SECONDS
+        ).returncode
         how = f"by {signal.Signals(-code).name}" if code < 0 else f"with the exit code {code}"
         ending = f"The FMU crashed its process, {how}."
     except subprocess.TimeoutExpired:

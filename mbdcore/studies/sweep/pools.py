@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import tempfile
 import threading
 import time
 from collections import deque
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 import loky
 
 from mbdcore import __version__
+from mbdcore.cosim.fmu import ScratchFolder
 from mbdcore.cosim.interface import Value
 from mbdcore.errors import MbdError
 from mbdcore.platforms import Platform, this_platform, usable_cores
@@ -43,18 +45,23 @@ def _timed_cases(job: Job, cases: list[Mapping[str, Value]]) -> tuple[list[Outco
     return run_cases(job, cases), time.perf_counter() - began
 
 
+def _prepare_worker(folder: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the client to act on
+    tempfile.tempdir = folder  # a worker that is killed or crashes cannot tidy up
+
+
 class LocalPool:
     shares_disk = True
 
     def __init__(self, size: int | None) -> None:
         self.platforms, self.size = [this_platform()], size or usable_cores()
         self.crash: type[Exception] = loky.BrokenProcessPool
+        self._scratch = ScratchFolder()
         self._executor = self._start()
 
     def _start(self) -> Any:
-        ignored = signal.SIGINT, signal.SIG_IGN  # Ctrl-C is for the client to act on
         return loky.ProcessPoolExecutor(
-            self.size, initializer=signal.signal, initargs=ignored, timeout=60
+            self.size, initializer=_prepare_worker, initargs=(str(self._scratch.path),), timeout=60
         )
 
     def submit(self, job: Job, cases: list[Mapping[str, Value]]) -> Any:
