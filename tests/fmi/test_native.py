@@ -39,7 +39,7 @@ def printed_numbers(*command):
 @each_model
 def test_it_runs_in_a_bare_c_host_and_matches_the_kernel(model, fmi):
     rows, _ = run_host(built(model, fmi))
-    assert_same_motion(rows, in_process(built(model, fmi)))
+    assert_same_motion(model, rows, in_process(built(model, fmi)))
 
 
 @each_model

@@ -53,7 +53,7 @@ def test_every_library_exports_the_standard_and_needs_only_the_system(model, fmi
 def test_the_other_linux_runs_under_qemu(model, fmi):
     platform, prefix = f"{OTHER}-linux", emulator(OTHER)
     fmu = built(model, fmi, platform)
-    assert_same_motion(run_host(fmu, platform, prefix=prefix)[0], in_process(fmu))
+    assert_same_motion(model, run_host(fmu, platform, prefix=prefix)[0], in_process(fmu))
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def wine(tmp_path_factory):
 @each_model
 def test_the_windows_library_runs_under_wine(model, fmi, wine):
     fmu = built(model, fmi, "all")
-    assert_same_motion(run_host(fmu, f"{HERE}-windows", **wine)[0], in_process(fmu))
+    assert_same_motion(model, run_host(fmu, f"{HERE}-windows", **wine)[0], in_process(fmu))
 
 
 def test_the_clock_of_paced_runs_works_under_wine(wine, tmp_path):

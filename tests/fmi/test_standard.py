@@ -100,7 +100,7 @@ def test_the_start_time_does_not_matter(model, fmi):
         Imported(built(model, fmi)).start(start).step(step, steps).outputs()
         for start in (0, -1, 1e6)
     ]
-    assert_same_motion(np.array(motions[1:]), np.array(motions[:1]))
+    assert_same_motion(model, np.array(motions[1:]), np.array(motions[:1]))
 
 
 @each_model

@@ -121,7 +121,11 @@ def in_process(fmu):
     return np.array(rows)
 
 
-def assert_same_motion(rows, expected):
-    """Equal but for rounding. An output that should be zero carries that of the large ones."""
-    size = np.maximum(np.abs(expected).max(axis=0), max(1e-3, 1e-6 * np.abs(expected).max()))
+def assert_same_motion(model, rows, expected):
+    """Equal but for rounding, which is judged by the size of each output."""
+    size = np.maximum(np.abs(expected).max(axis=0), 1e-3)
+    if (
+        model == "mechanism"
+    ):  # a reaction that should be zero carries the rounding of the large ones
+        size = np.maximum(size, 1e-6 * np.abs(expected).max())
     assert (np.abs(rows - expected) / size).max() < 1e-7
