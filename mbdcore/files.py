@@ -65,6 +65,11 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, value
 
 
+def overridden(values: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """The later ones come last, so that a whole array's value cannot undo one for its element."""
+    return {name: value for name, value in values.items() if name not in later} | dict(later)
+
+
 Values = Annotated[dict[str, Any], AfterValidator(lambda table: dict(flattened(table)))]
 
 

@@ -16,6 +16,11 @@ def record(reals: str = "", **others: Any) -> np.dtype[np.void]:
     return np.dtype(fields, align=True)
 
 
+def integers(names: str) -> dict[str, str]:
+    """Integer fields, for `record`."""
+    return dict.fromkeys(names.split(), "i8")
+
+
 class Fields:
     """A record for plain Python to use as kernels do. NumPy's own lets `size` hide a field."""
 

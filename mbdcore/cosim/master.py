@@ -96,7 +96,11 @@ class Simulation:
             for component in block.components:
                 label, fmu, interface = component.label, component.fmu, component.interface
                 instance: Instance
-                if fmu.make_slave:
+                if component.is_bench:
+                    from mbdcore.cosim.bench.component import BenchInstance
+
+                    instance = BenchInstance(label, fmu, interface)
+                elif fmu.make_slave:
                     from mbdcore.cosim.python_instance import PythonInstance
 
                     instance = PythonInstance(label, fmu, interface)

@@ -105,7 +105,7 @@ class NativeInstance(Instance):
         self.handle = self._instantiate(fmu.folder / "resources", ramped)
         if not self.handle:
             raise self.failure("to instantiate")
-        state = "FMUstate" if self._fmi == 2 else "FMUState"
+        self.state_name = state = "FMUstate" if self._fmi == 2 else "FMUState"
         names = {"step": "DoStep", "save": f"Get{state}", "restore": f"Set{state}"}
         if event_mode:
             names |= {"enter_event": "EnterEventMode", "enter_step": "EnterStepMode"}
@@ -264,7 +264,7 @@ class NativeInstance(Instance):
 
     def rehearse(self, time: float, h: float) -> None:
         """Take a step, and take it back."""
-        state, name = ctypes.c_void_p(), "FMUstate" if self._fmi == 2 else "FMUState"
+        state, name = ctypes.c_void_p(), self.state_name
         self.call(f"Get{name}", ctypes.byref(state))
         with suppress(MbdError):  # the run itself will say what is wrong
             self.step(time, h)

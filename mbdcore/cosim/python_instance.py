@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from mbdcore.cosim.bench.component import BenchSlave
 from mbdcore.cosim.fmu import Fmu
 from mbdcore.cosim.instance import ACCESSOR, DISCARD, OK, WARNING, Instance, Texts
 from mbdcore.cosim.interface import Interface, Value, Variable
@@ -31,7 +30,6 @@ class PythonInstance(Instance):
             self.slave = fmu.make_slave(instance_name=name, resources=str(resources), visible=False)
         self._saved: list[tuple[Any, Any]] = []
         self._keeps_own_state = "Fmi2Slave." not in self.slave._get_fmu_state.__qualname__
-        self._is_bench = isinstance(self.slave, BenchSlave)
         self._warnings = 0
         self.functions = {"step": self.callback(_STEP, self._step)}
         if interface.capabilities.canGetAndSetFMUstate:
@@ -92,16 +90,9 @@ class PythonInstance(Instance):
             raise self.failure(f"at t = {time:.10g} s")
 
     def close(self, orderly: bool) -> None:
-        with self._doing("to terminate"):
-            if self._is_bench:
-                self.slave.release()
-            elif orderly:
+        if orderly:
+            with self._doing("to terminate"):
                 self.slave.terminate()
-
-    def connect(self) -> None:
-        if self._is_bench:
-            with self._doing("to connect"):
-                self.slave.connect()
 
     def _step(self, handle: int, time: float, h: float) -> int:
         done = self.slave.do_step(time, h)

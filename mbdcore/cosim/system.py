@@ -31,6 +31,11 @@ class Component:
         return interface.resized(self.values) if interface.fmi == 3 else interface
 
     @property
+    def is_bench(self) -> bool:
+        """It stands for a real peer, and so has neither a file nor a library."""
+        return not (self.fmu.file or self.fmu.library)
+
+    @property
     def label(self) -> str:
         return self.name or self.fmu.interface.name
 
@@ -116,8 +121,7 @@ class System:
 
     @property
     def bench_components(self) -> list[Component]:
-        """Those that stand for a real peer, and so have neither a file nor a library."""
-        return [c for c in self.components if not (c.fmu.file or c.fmu.library)]
+        return [component for component in self.components if component.is_bench]
 
     def refuse_bench(self, done: str) -> None:
         for component in self.bench_components:

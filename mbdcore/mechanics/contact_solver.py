@@ -9,7 +9,7 @@ import math
 
 from mbdcore.jit import Floats, Record, kernel
 from mbdcore.mechanics.contacts import push, row_speed, slip
-from mbdcore.mechanics.linear import inner
+from mbdcore.mechanics.linear import add_multiple, fill, inner
 from mbdcore.mechanics.vectors import (
     ZERO,
     Vector,
@@ -157,16 +157,14 @@ def _choose_rows(problem: Record, velocity: Floats) -> float:
 
 @kernel
 def _conjugate_gradient(problem: Record, measure: float) -> float:
-    change, curvature = problem.trial_velocity, 0.0
-    for i in range(len(change)):
-        change[i] = 0.0
+    change, curvature = problem.trial_velocity[:], 0.0
+    fill(change, 0.0)
     for slot in range(problem.tally.count):
         index = problem.active[slot]
         for row in range(4):
             share = problem.contacts[index].direction[row]
             if share != 0.0:
-                for i in range(len(change)):
-                    change[i] += share * problem.response[index, row, i]
+                add_multiple(change, share, problem.response[index, row])
     for slot in range(problem.tally.count):
         for row in range(4):
             direction = problem.contacts[problem.active[slot]].direction[row]

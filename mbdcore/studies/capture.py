@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mbdcore.cosim.bench.component import Bench, Row, replaying
+from mbdcore.cosim.bench.component import Row, replaying
 from mbdcore.cosim.inputs import read_numbers
 from mbdcore.cosim.master import Simulation
 from mbdcore.cosim.system import Component, System
@@ -18,8 +18,7 @@ from mbdcore.studies.results import as_text
 def _columns(system: System) -> dict[Component, list[str]]:
     columns = {
         c: [c.prefix + name for name in c.interface.names("output")]
-        for c in system.components
-        if isinstance(c.origin, Bench)
+        for c in system.bench_components
     }
     if not columns:
         raise MbdError(f"{system.name} has no UDP or CAN component to capture or replay.")

@@ -5,7 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from mbdcore.errors import MbdError, unknown
-from mbdcore.files import MOST_TOML_BYTES, existing_file, read_text, read_toml, validated
+from mbdcore.files import (
+    MOST_TOML_BYTES,
+    existing_file,
+    overridden,
+    parse_toml,
+    read_text,
+    read_toml,
+    validated,
+)
 from mbdcore.model import Variant, configure, load_model, model_names
 from mbdcore.studies.examples import shipped_recipes
 from mbdcore.studies.schemas import RecipeFile
@@ -34,7 +42,11 @@ def locate(target: str | Path, folder: Path = Path()) -> str | Path:
 def is_system(path: Path) -> bool:
     if path.suffix.lower() != ".toml":
         return path.suffix.lower() in (".ssp", ".ssd")
-    return not {"model", "bodies", "joints"} & {key.lower() for key in read_toml(path)}
+    return _describes_system(read_toml(path))
+
+
+def _describes_system(tables: Mapping[str, object]) -> bool:
+    return not {"model", "bodies", "joints"} & {key.lower() for key in tables}
 
 
 def load_variant(
@@ -43,18 +55,26 @@ def load_variant(
     """`target` is as `locate` gives it. `values` take precedence over a recipe's."""
     if isinstance(target, str):
         return configure(load_model(target), values, check_rules)
-    if target.suffix.lower() not in (".toml", ".urdf") or is_system(target):
-        raise MbdError(f"{target.name} is not a model or a recipe.")
-    if target.suffix.lower() == ".urdf" or "model" not in map(str.lower, read_toml(target)):
-        recipe = RecipeFile(model="mechanism", set={"source": read_text(target, MOST_TOML_BYTES)})
-    else:
-        recipe = validated(RecipeFile, read_toml(target), target.name)
+    recipe = _read_recipe(target)
     try:
-        # A value for a whole array must not undo one for an element that was given later.
-        own = {name: value for name, value in recipe.set.items() if name not in values}
-        variant = configure(load_model(recipe.model), {**own, **values}, check_rules)
+        variant = configure(load_model(recipe.model), overridden(recipe.set, values), check_rules)
         experiment = recipe.simulation.applied_to(variant.experiment)
     except MbdError as error:
         raise MbdError(f"{target.name}: {error}") from error
     summary = " ".join(recipe.description.split()) or variant.summary
     return replace(variant, name=target.stem, summary=summary, experiment=experiment)
+
+
+def _read_recipe(path: Path) -> RecipeFile:
+    """A mechanism's file counts as a recipe for that model."""
+    refusal, kind = MbdError(f"{path.name} is not a model or a recipe."), path.suffix.lower()
+    if kind not in (".toml", ".urdf"):
+        raise refusal
+    text = read_text(path, MOST_TOML_BYTES)
+    if kind == ".toml":
+        tables = parse_toml(text, path.name)
+        if _describes_system(tables):
+            raise refusal
+        if "model" in map(str.lower, tables):
+            return validated(RecipeFile, tables, path.name)
+    return RecipeFile(model="mechanism", set={"source": text})

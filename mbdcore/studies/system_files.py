@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mbdcore.errors import MbdError
-from mbdcore.files import read_toml, validated
+from mbdcore.files import overridden, read_toml, validated
 from mbdcore.studies.schemas import SystemFile
 
 _MOST_BASES = 32
@@ -30,9 +30,9 @@ def read_system_file(path: Path, depth: int = 0) -> tuple[SystemFile, dict[str, 
     for name, section in file.components.items():
         if name in base.components and not section.model_fields_set - {"set", "step"}:
             old, folders[name] = base.components[name], base_folders[name]
-            kept = {key: value for key, value in old.set.items() if key not in section.set}
+            values = overridden(old.set, section.set)
             step = old.step if section.step is None else section.step
-            components[name] = old.model_copy(update={"set": kept | section.set, "step": step})
+            components[name] = old.model_copy(update={"set": values, "step": step})
     merged = {
         "description": file.description or base.description,
         "simulation": base.simulation.model_copy(update=settings),

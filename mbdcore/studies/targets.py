@@ -11,7 +11,7 @@ from mbdcore.cosim.fmu import Fmu, open_fmu, open_folder
 from mbdcore.cosim.interface import Value
 from mbdcore.cosim.system import Bond, Change, Component, Connection, Settings, System, split_name
 from mbdcore.errors import MbdError
-from mbdcore.files import existing_file, validated
+from mbdcore.files import existing_file, overridden, validated
 from mbdcore.fmi.export import NativeFmu
 from mbdcore.model import Model, Variant, configure
 from mbdcore.platforms import this_platform
@@ -67,8 +67,7 @@ class Loader:
     def _of_section(
         self, name: str, section: ComponentSection, folder: Path, values: Mapping[str, object]
     ) -> Component:
-        own = {key: value for key, value in section.set.items() if key not in values}
-        values = {**own, **values}
+        values = overridden(section.set, values)
         if [section.source, section.udp, section.can].count(None) != 2:
             raise MbdError("it needs one of source, udp and can.")
         if section.source is None:

@@ -39,10 +39,15 @@ def _vector(unit: str, is_direction: bool = False) -> Any:
     return BeforeValidator(parse)
 
 
+def six_moments(matrix: Floats) -> Floats:
+    """xx, yy, zz, xy, xz, yz"""
+    return matrix[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
+
+
 def _inertia(given: object) -> list[float]:
     values = [_number("kg*m^2").func(item) for item in split_list(given)]
     if len(values) == 9 and np.allclose(np.reshape(values, (3, 3)).T.ravel(), values, atol=0):
-        return [values[i] for i in (0, 4, 8, 1, 2, 5)]
+        return list(six_moments(np.reshape(values, (3, 3))).tolist())
     if len(values) not in (1, 3, 6):
         raise ValueError("It takes 1 or 3 moments, [xx, yy, zz, xy, xz, yz], or a symmetric matrix")
     return values if len(values) == 6 else [*(values * 3)[:3], 0.0, 0.0, 0.0]

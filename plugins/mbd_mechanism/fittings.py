@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mbd_mechanism.blueprint import Blueprint
-from mbd_mechanism.description import GROUND, Body, Contact, center_of, inertia_of
+from mbd_mechanism.description import GROUND, Body, Contact, center_of, inertia_of, six_moments
 from mbd_mechanism.topology import Arc
 from mbdcore.mechanics.contact_law import LEAST_RESTITUTION
 from mbdcore.mechanics.cylinder import RIM_POINTS
@@ -20,7 +20,7 @@ def add_bodies(plan: Blueprint) -> None:
         link, wrench = plan.link_of[name], 6 * (index + 1)
         impossible = plan.failure(f"{name}.inertia is impossible for a rigid body.")
         plan.rows["links"][link] |= {"wrench": wrench, "bad_inertia": impossible}
-        inertia = inertia_of(body)[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
+        inertia = six_moments(inertia_of(body))
         plan.parameter(f"{name}.mass", ("masses", link, "mass"), body.mass, "kg", "Mass", minimum=0)
         text = "Centre of gravity in the reference pose"
         plan.parameter(f"{name}.center", ("masses", link, "center"), center_of(body), "m", text)

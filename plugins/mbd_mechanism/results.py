@@ -6,7 +6,7 @@ from mbdcore.mechanics.multibody import closures
 from mbdcore.mechanics.multibody import kinematics as kin
 from mbdcore.mechanics.multibody import records as k
 from mbdcore.mechanics.multibody.dynamics import state_rates
-from mbdcore.mechanics.multibody.loads import apply_loads, spring_energy
+from mbdcore.mechanics.multibody.loads import apply_loads, center_of, spring_energy
 from mbdcore.mechanics.multibody.newton_euler import accelerate_links
 from mbdcore.mechanics.multibody.reactions import add_reactions, mark_unique
 from mbdcore.mechanics.multibody.sites import exert_contact
@@ -40,7 +40,7 @@ def _publish_joints(m: Record) -> None:
             motion[_POSITION, link.freedom] = state[link.coordinate]
     copy(kin.speeds_of(m), motion[_VELOCITY])
     state_rates(m, 0.0, rates)
-    copy(rates[len(rates) - motion.shape[1] :], motion[_ACCELERATION])
+    copy(kin.speed_part(m, rates), motion[_ACCELERATION])
     for spot in view(m.spots):
         for row in range(4):
             if spot.slot >= 0 and spot.forces[row] != 0.0:
@@ -68,7 +68,7 @@ def _publish_places(m: Record) -> None:
     frames, points = view(m.frames), view(m.points)
     for i in range(k.CARRIER, len(frames)):
         frame, result = frames[i], view(m.body_results)[i]
-        center = kin.place_of(frame, view(m.centers)[i])
+        center = center_of(m, i)
         store(result.position, center)
         r.store_quaternion(result.orientation, r.quaternion_of(r.load_matrix(frame.rotation)), 0)
         store(result.velocity, kin.velocity_at(frame, center))

@@ -17,8 +17,7 @@ from mbdcore.model import OK, Record, kernel, view
 
 @kernel
 def start(m: Record) -> int:
-    run = view(m.run)[0]
-    run.length, run.next_step = view(m.length)[0], math.inf
+    view(m.run)[0].next_step = math.inf
     r.store_matrix(view(m.frames)[k.WORLD].rotation, r.diagonal_and_skew(1.0, ZERO))
     status = _weigh(m)
     status = assemble(m) if status == OK else status

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mbd_mechanism.description import CARRIER, GROUND
+from mbd_mechanism.description import CARRIER, GROUND, six_moments
 from mbdcore.archives import parse_plain_xml
 from mbdcore.errors import MbdError, unknown
 from mbdcore.jit import Floats
@@ -138,7 +138,7 @@ def _body(link: Element, pose: Pose) -> dict[str, Any]:
     return {
         "mass": _numbers(link, "inertial/mass", "value", "")[0],
         "center": center.tolist(),
-        "inertia": turned[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]].tolist(),
+        "inertia": six_moments(turned).tolist(),
     }
 
 

@@ -19,6 +19,7 @@ from pythonfmu import Boolean, Fmi2Causality, Fmi2Slave, Fmi2Variability, Intege
 from mbdcore.cosim.bench.link import COUNTERS, Link, Signal
 from mbdcore.cosim.fmu import Fmu
 from mbdcore.cosim.interface import read_interface
+from mbdcore.cosim.python_instance import PythonInstance
 from mbdcore.cosim.python_slaves import describe_slave
 from mbdcore.cosim.system import Component
 from mbdcore.errors import MbdError
@@ -149,6 +150,18 @@ class BenchSlave(Fmi2Slave):  # type: ignore[misc]
         values["silent"] = bool(link.received or link.is_lockstep) and quiet_for >= link.timeout
         values |= self._safe(link.received) if values["silent"] else fresh
         values.update((name, min(count, 2**31 - 1)) for name, count in link.counts.items())
+
+
+class BenchInstance(PythonInstance):
+    """Its link opens once the system has initialised, and closes however the run ends."""
+
+    def connect(self) -> None:
+        with self._doing("to connect"):
+            self.slave.connect()
+
+    def close(self, orderly: bool) -> None:
+        with self._doing("to terminate"):
+            self.slave.release()
 
 
 def _launch(script: Path, arguments: Sequence[str], in_process: bool, closing: ExitStack) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mbdcore.jit import Floats, Integers
-from mbdcore.records import record
+from mbdcore.records import integers, record
 
 # Why the loop returned, or what a part of it tells its caller.
 (
@@ -35,10 +35,6 @@ NUMBER, SIGNED_BITS, UNSIGNED_BITS = range(3)
 LAGGING, AHEAD, SERIES = range(3)
 
 
-def _integers(names: str) -> dict[str, str]:
-    return dict.fromkeys(names.split(), "i8")
-
-
 def _flags(names: str) -> dict[str, type[np.bool_]]:
     return dict.fromkeys(names.split(), np.bool_)
 
@@ -51,23 +47,23 @@ CLOCK = record(
     "step min_step max_step tolerance last_error termination_time",
     base=GRID,
     output=GRID,
-    **_integers("steps rejected sweeps next_event rows_written rows_read culprit nanoseconds"),
+    **integers("steps rejected sweeps next_event rows_written rows_read culprit nanoseconds"),
     **_flags("iterative controlled can_reject extrapolates has_output_grid terminating halt"),
 )
 
 COMPONENT = record(
     "start end size last_size reached",
     grid=GRID,
-    **_integers("handle step save restore state enter_event update enter_step fmi"),
+    **integers("handle step save restore state enter_event update enter_step fmi"),
     # Ranges of transfers: inputs, connected outputs, and outputs that are only recorded.
-    **_integers("first_set first_get first_extra last_transfer"),
-    **_integers("first_link last_link first_slot last_slot nanoseconds"),
+    **integers("first_set first_get first_extra last_transfer"),
+    **integers("first_link last_link first_slot last_slot nanoseconds"),
     **_flags("own_grid due variable_step"),
     answers=(np.uint8, 8),  # where FMI 3 writes its booleans
 )
 
 TRANSFER = record(
-    "", **_integers("function references reference_count value_count first storage buffer")
+    "", **integers("function references reference_count value_count first storage buffer")
 )
 
 LINK = record(
@@ -77,14 +73,14 @@ LINK = record(
     "low high worst_error squared_error energy "
     # For noticing a divergence.
     "envelope fastest changes curvatures",
-    **_integers("source target component timing source_coding target_coding partner"),
-    **_integers("first_sample last_sample cursor stage_steps streak streak_steps flips"),
+    **integers("source target component timing source_coding target_coding partner"),
+    **integers("first_sample last_sample cursor stage_steps streak streak_steps flips"),
     **_flags("adds ramp continuous plain watched repays"),
 )
 
-BLOCK = record("", **_integers("first last method first_unknown last_unknown"))
+BLOCK = record("", **integers("first last method first_unknown last_unknown"))
 UNKNOWN = record("guess weight residual value magnitude", slot="i8", continuous=np.bool_)
-BOND = record("spurious exchanged scale recent", **_integers("effort flow"))
+BOND = record("spurious exchanged scale recent", **integers("effort flow"))
 
 
 STEP_TIME, LATENESS = range(2)
@@ -92,8 +88,8 @@ STEP_TIME, LATENESS = range(2)
 BINS_PER_OCTAVE, OCTAVES = 32, 42
 PACE = record(
     "start step_start",
-    **_integers("now wait spin wall_start released began overruns stalls most_overruns"),
-    **_integers("take_lock give_lock"),  # of the interpreter, if a step is to hold it throughout
+    **integers("now wait spin wall_start released began overruns stalls most_overruns"),
+    **integers("take_lock give_lock"),  # of the interpreter, if a step is to hold it throughout
     **_flags("on waits stepping behind"),
     worst=("i8", 2),
 )

@@ -8,7 +8,7 @@ import math
 from mbdcore.directory import view
 from mbdcore.jit import Record, kernel
 from mbdcore.mechanics import rotations as r
-from mbdcore.mechanics.linear import add_multiple, factor_cholesky, fill, solve_cholesky
+from mbdcore.mechanics.linear import add_multiple, factor_cholesky, fill, inner, solve_cholesky
 from mbdcore.mechanics.multibody import closures as c
 from mbdcore.mechanics.multibody import records as k
 from mbdcore.mechanics.multibody.kinematics import displace, move_links, speeds_of
@@ -101,9 +101,7 @@ def _least_change(m: Record, level: int, damping: float) -> None:
                 fill(rows[closure.row + i], 0.0)
     for a in range(len(rows)):
         for b in range(a + 1):
-            gram[a, b] = 0.0
-            for j in range(len(change)):
-                gram[a, b] += rows[a, j] * rows[b, j]
+            gram[a, b] = inner(rows[a, : len(change)], rows[b])
         gram[a, a] += damping * (1.0 + gram[a, a])
     fill(change, 0.0)
     if factor_cholesky(gram, len(rows)) < 0:

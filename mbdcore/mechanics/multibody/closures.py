@@ -46,7 +46,7 @@ def _point(m: Record, closure: Record) -> tuple[Vector, Vector]:
 @kernel
 def _wrench(m: Record, closure: Record, row: int) -> tuple[Vector, Vector]:
     """The force and torque that a unit multiplier on one of a closure's rows stands for."""
-    per_length = 1.0 / view(m.run)[0].length
+    per_length = 1.0 / view(m.length)[0]
     if closure.kind == k.KNIFE_EDGE:
         return scale(per_length, kin.direction_of(view(m.frames)[closure.link], closure.axis)), ZERO
     if closure.kind == k.ROLLING:

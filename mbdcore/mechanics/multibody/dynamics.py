@@ -5,7 +5,7 @@ from mbdcore.jit import Floats, Record, kernel
 from mbdcore.mechanics.linear import add_multiple, copy
 from mbdcore.mechanics.multibody import records as k
 from mbdcore.mechanics.multibody.articulated import factor_tree, solve_tree
-from mbdcore.mechanics.multibody.kinematics import coordinate_rates, move_links
+from mbdcore.mechanics.multibody.kinematics import coordinate_rates, move_links, speed_part
 from mbdcore.mechanics.multibody.loads import apply_loads, drive_carrier
 from mbdcore.mechanics.multibody.newton_euler import accelerate_links, clear_wrenches
 from mbdcore.mechanics.multibody.reduction import close_loops, find_particular, solve_reduced
@@ -23,7 +23,7 @@ def place(m: Record, choose: bool) -> int:
 def state_rates(m: Record, t: float, rates: Floats) -> None:
     """Without contacts, for the placed state and the inputs at the time t into the step."""
     efforts, particular, run = view(m.efforts), view(m.particular), view(m.run)[0]
-    accelerations = rates[len(rates) - len(efforts) :]
+    accelerations = speed_part(m, rates)
     drive_carrier(m, t)
     if len(view(m.closures)):
         find_particular(m)

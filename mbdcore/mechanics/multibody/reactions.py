@@ -34,7 +34,7 @@ def add_reactions(m: Record, column: int) -> None:
 
 @kernel
 def mark_unique(m: Record) -> None:
-    unique, length = view(m.unique), view(m.run)[0].length
+    unique, length = view(m.unique), view(m.length)[0]
     for j in range(len(unique)):
         for i in range(6):
             unique[j, i] = True

@@ -8,7 +8,7 @@ joint carries a massless copy of its child, which a closure welds to the real on
 import numpy as np
 
 from mbdcore.mechanics.contact_stepping import SPOT
-from mbdcore.records import record
+from mbdcore.records import integers, record
 
 WORLD, CARRIER, FIRST_LINK = range(3)
 
@@ -27,25 +27,21 @@ LAST_STAGE, BEFORE_KICK, START, MISSES, STAGE_ROWS = range(4, 9)
 OK, NO_STEP, TOO_MANY_CONTACTS = 0, -1, -2
 
 
-def _integers(names: str) -> dict[str, str]:
-    return dict.fromkeys(names.split(), "i8")
-
-
 LINK = record(
-    **_integers("parent kind freedom coordinate spin_from wrench no_inertia bad_inertia"),
-    **_integers("first_of_group group_size"),  # the freedoms that are given or left open together
+    **integers("parent kind freedom coordinate spin_from wrench no_inertia bad_inertia"),
+    **integers("first_of_group group_size"),  # the freedoms that are given or left open together
     position_stated=np.bool_,
     speed_stated=np.bool_,
     axis=3,
     offset=3,  # from the parent's origin, in its axes
     origin=3,  # where its body's description has its origin
 )
-JOINT = record("sign", **_integers("link point_link"), point=3)
+JOINT = record("sign", **integers("link point_link"), point=3)
 POINT = record("", link="i8", point=3)
-SPRING = record("", **_integers("link other"), point=3, other_point=3, pulls_only=np.bool_)
+SPRING = record("", **integers("link other"), point=3, other_point=3, pulls_only=np.bool_)
 CLOSURE = record(
     "radius factor offset",
-    **_integers("kind link other row failure"),
+    **integers("kind link other row failure"),
     point=3,
     other_point=3,
     axis=3,
@@ -54,7 +50,7 @@ CLOSURE = record(
 """`failure` is for positions that do not fit, the next status for speeds, the third for a run."""
 SITE = record(
     "radius other_radius sign size",
-    **_integers("kind link other surface rim_point starts_inside bad_law"),
+    **integers("kind link other surface rim_point starts_inside bad_law"),
     point=3,
     other_point=3,
     axis=3,
@@ -124,8 +120,8 @@ TOUCH_STATE = record(
     forces=4,
 )
 RUN = record(
-    "length next_step lag top_speed contact_loss total_mass",
-    **_integers("found_rank rank drag_count explicit_steps_left"),
+    "next_step lag top_speed contact_loss total_mass",
+    **integers("found_rank rank drag_count explicit_steps_left"),
     spin_rate=3,  # of the carrier
     acceleration=3,
 )

@@ -102,8 +102,7 @@ def start_contacts(m: Record) -> int:
     for result in view(m.surface_results):
         result.peak_force, result.impulse = result.force, 0.0
     for row in view(m.reactions):
-        for column in range(k.REACTION_COLUMNS):
-            row[column] = 0.0
+        fill(row, 0.0)
     return k.OK
 
 

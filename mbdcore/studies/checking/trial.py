@@ -29,7 +29,6 @@ class Trial:
         if not self.interface.default("stepSize"):  # a thousandth of a long run is not short
             self.settings = replace(self.settings, step=min(self.settings.step, 0.01))
         self.steps = max(min(_STEPS, int(span / self.settings.step)) // 2, 1)
-        self._state_name = "FMUstate" if self.interface.fmi == 2 else "FMUState"
         self._first_run: Rows = []
 
     def instantiate(self) -> str:
@@ -73,19 +72,19 @@ class Trial:
         self._initialize()
         self._steps(0)
         state = ctypes.c_void_p()
-        native.call(f"Get{self._state_name}", ctypes.byref(state))
+        native.call(f"Get{native.state_name}", ctypes.byref(state))
         first = self._steps(self.steps)
-        native.call(f"Set{self._state_name}", convey(state))
+        native.call(f"Set{native.state_name}", convey(state))
         _compare(self._steps(self.steps), first, "After a saved state is restored")
-        native.call(f"Free{self._state_name}", ctypes.byref(state))
+        native.call(f"Free{native.state_name}", ctypes.byref(state))
         return "The steps repeat exactly."
 
     def _through_bytes(self, state: Any) -> Any:
         native: Any = self.instance
         size, copy, is_2 = ctypes.c_size_t(), ctypes.c_void_p(), self.interface.fmi == 2
-        native.call(f"Serialized{self._state_name}Size", state, ctypes.byref(size))
+        native.call(f"Serialized{native.state_name}Size", state, ctypes.byref(size))
         data = ((ctypes.c_char if is_2 else ctypes.c_uint8) * size.value)()
-        native.call(f"Serialize{self._state_name}", state, data, size)
+        native.call(f"Serialize{native.state_name}", state, data, size)
         name = "DeSerializeFMUstate" if is_2 else "DeserializeFMUState"
         native.call(name, data, size, ctypes.byref(copy))
         return copy
