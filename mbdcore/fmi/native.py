@@ -20,7 +20,7 @@ from mbdcore.kernel.jit import fingerprint
 from mbdcore.model.variant import Variant
 
 if TYPE_CHECKING:
-    from mbdcore.kernel.lowering import Lowered
+    from mbdcore.kernel.lowering.portable import Lowered
 
 _HERE = Path(__file__).parent
 _RUNTIME = _HERE / "runtime"
@@ -33,8 +33,15 @@ _logger = logging.getLogger(__name__)
 def exporter_digest() -> str:
     """Stands for the code that turns a model into an FMU."""
     files = sorted(f for f in _HERE.rglob("*") if f.suffix in (".py", ".c", ".h", ".html"))
-    files += [_HERE.parent / name for name in ("kernel/lowering.py", "host/toolchain.py")]
-    return digest(version("ziglang"), *(file.read_text("utf-8") for file in files))
+    files.append(_HERE.parent / "host/toolchain.py")
+    texts = (file.read_text("utf-8") for file in files)
+    return digest(version("ziglang"), _lowering_digest(), *texts)
+
+
+@cache
+def _lowering_digest() -> str:
+    files = sorted((_HERE.parent / "kernel").rglob("*.py"))
+    return digest(*(file.read_text("utf-8") for file in files))
 
 
 def kernel_digest(variant: Variant) -> str:
@@ -53,17 +60,17 @@ def kernel_object(variant: Variant, platform: Platform) -> Path:
 
 def from_kernels(variant: Variant, name: str, make: Callable[["Lowered"], bytes]) -> Path:
     """The cached file of this name, made from the kernels' IR."""
-    from mbdcore.kernel import lowering
+    from mbdcore.kernel.lowering import portable
 
     def lower(file: Path) -> None:
         _logger.info("Compiling %s, once", variant.model.name)
-        file.write_bytes(pickle.dumps(lowering.lower(variant.kernels, variant.layout.kernel_dtype)))
+        file.write_bytes(pickle.dumps(portable.lower(variant.kernels, variant.layout.kernel_dtype)))
 
     def emit(file: Path) -> None:
         lowered = pickle.loads(cached_file(folder / "portable.pickle", lower).read_bytes())
         file.write_bytes(make(lowered))
 
-    folder = cache_folder("kernels", digest(kernel_digest(variant), _source(lowering)))
+    folder = cache_folder("kernels", digest(kernel_digest(variant), _lowering_digest()))
     with _locks.setdefault(folder, threading.Lock()):  # recipes of one model compile it once
         return cached_file(folder / name, emit)
 

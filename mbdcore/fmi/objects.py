@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 
 from mbdcore.errors import MbdError
 from mbdcore.host.platforms import Platform
-from mbdcore.kernel.lowering import Lowered
+from mbdcore.kernel.lowering.portable import Lowered
 
 _MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2
 expm1 fabs floor fma fmax fmin fmod frexp hypot ldexp lgamma log log10 log1p log2 nearbyint

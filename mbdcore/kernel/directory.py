@@ -106,13 +106,13 @@ def packed(arrays: Mapping[str, NDArray[Any]]) -> tuple[NDArray[np.void], Any]:
     return memory, opened(memory, directory)
 
 
-def _is_entry(field: Any) -> bool:
+def is_entry(field: Any) -> bool:
     return isinstance(field, numba.types.Record) and tuple(field.fields) == _ENTRY
 
 
 def _attribute_type(template: Any, record: Any, name: str) -> Any:
     field = record.typeof(name)
-    if not _is_entry(field):
+    if not is_entry(field):
         return field
     element, dimensions = field.typeof("kind").dtype, field.typeof("extent").shape[0]
     return numba.types.Array(element, dimensions, "C") if dimensions else element
@@ -134,7 +134,7 @@ def _locate(context: Any, builder: Any, record: Any, value: Any, name: str) -> t
 
 
 def _get(context: Any, builder: Any, record: Any, value: Any, name: str) -> Any:
-    if not _is_entry(record.typeof(name)):
+    if not is_entry(record.typeof(name)):
         return record_getattr(context, builder, record, value, name)
     kind = _attribute_type(None, record, name)
     data, shape = _locate(context, builder, record, value, name)
@@ -150,7 +150,7 @@ def _get(context: Any, builder: Any, record: Any, value: Any, name: str) -> Any:
 
 def _set(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
     record, given = signature.args
-    if not _is_entry(record.typeof(name)):
+    if not is_entry(record.typeof(name)):
         record_setattr(context, builder, signature, values, name)
         return
     kind = _attribute_type(None, record, name)

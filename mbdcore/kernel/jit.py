@@ -29,7 +29,8 @@ Integers: TypeAlias = NDArray[np.int64]
 RAISED = 1
 """The status of a native kernel that raised an exception."""
 
-_OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+# Unless `fastmath` is given, a function takes that of whichever caller compiles it first.
+_OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True, "fastmath": False}
 _VERSIONED_LIBRARIES = {"llvmlite", "numba", "numpy", "scipy"}
 
 
@@ -40,13 +41,18 @@ def kernel(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered and fused, so that its loops use vector instructions."""
-    freedoms = {"contract", "reassoc"}
-    return cast(Function, numba.njit(**_OPTIONS, fastmath=freedoms)(function))
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def inlined_kernel(function: Function) -> Function:
     """A kernel that becomes part of its callers. Only such a one can return a tuple of records."""
     return cast(Function, numba.njit(**_OPTIONS, inline="always")(function))
+
+
+def small_kernel(function: Function) -> Function:
+    """A kernel that LLVM always inlines. That compiles much sooner than an `inlined_kernel`."""
+    return cast(Function, numba.njit(**_OPTIONS, forceinline=True)(function))
 
 
 def python_function(function: Callable[..., Any]) -> types.FunctionType:

@@ -24,4 +24,7 @@ def _words(typing_context: Any, record: Any) -> Any:
 
 
 words: Callable[[object], Floats] = intrinsic(_words)
-"""`words(m)` in a kernel: the record's memory as doubles. A field is at its offset over 8."""
+"""`words(m)` in a kernel: the record's memory as doubles. A field is at its offset over 8.
+
+It is for real fields only: compiled code takes it that a double never overlaps an integer.
+"""

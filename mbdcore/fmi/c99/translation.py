@@ -9,7 +9,7 @@ from mbdcore.fmi.c99.constants import global_array
 from mbdcore.fmi.c99.functions import Function
 from mbdcore.fmi.c99.syntax import UnknownConstructError
 from mbdcore.fmi.objects import scalar_ir
-from mbdcore.kernel.lowering import Lowered
+from mbdcore.kernel.lowering.portable import Lowered
 
 _SYMBOL = r'@(?:"[^"]*"|[-\w.$]+)'
 _DEFINITION = re.compile(rf"^(define [^@\n]*({_SYMBOL}).*)\n((?:.*\n)*?)\}}$", re.MULTILINE)

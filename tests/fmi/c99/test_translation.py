@@ -14,7 +14,7 @@ from mbdcore import MbdError
 from mbdcore.fmi import c99
 from mbdcore.fmi.c99.translation import kernels_in_c, translate
 from mbdcore.kernel.jit import kernel
-from mbdcore.kernel.lowering import lower
+from mbdcore.kernel.lowering.portable import lower
 from support import needs
 
 FIELDS = [("a", "i8"), ("b", "i8"), ("c", "i8"), ("x", "f8"), ("y", "f8"), ("z", "f8")]

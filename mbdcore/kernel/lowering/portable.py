@@ -6,19 +6,28 @@ also kept from linking each function and from making machine code of it.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-import llvmlite.binding as llvm
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import fastmathpass
+from numba.core.cpu import CPUContext
+from numba.core.lowering import BaseLower
+from numba.core.registry import cpu_target
+from numba.core.typed_passes import NativeLowering
 from numba.extending import is_jitted
 
 from mbdcore.errors import MbdError
 from mbdcore.kernel.child import call_in_child
-from mbdcore.kernel.jit import RAISED, python_function, reachable
+from mbdcore.kernel.jit import RAISED, python_function, reachable, used_names
+from mbdcore.kernel.lowering.function import DirectLower, lowering_for
+from mbdcore.kernel.lowering.shortcuts import take_shortcuts
 
 _CHILD_SETTINGS = {
     "NUMBA_OPT": "0",
@@ -27,6 +36,8 @@ _CHILD_SETTINGS = {
     "NUMBA_DISABLE_INTEL_SVML": "1",
 }
 _RETURNED_NONE = -2
+_REINTERPRETING = {"view", "frombuffer", "carray", "farray"}
+"""With these a kernel may see one place in memory as two types."""
 
 # Numba's convention is `int32 f(result*, exception**, arguments...)`.
 _ENTRY = """
@@ -62,18 +73,21 @@ def lower(kernels: Mapping[str, Callable[..., int]], dtype: np.dtype[np.void]) -
 
 def _lower_here(kernels: Mapping[str, Any], dtype: np.dtype[np.void]) -> Lowered:
     dispatchers: list[Any] = [f for f in reachable(kernels.values()) if is_jitted(f)]
-    _omit_dispatcher_addresses()
-    _make_ir_only()
+    take_shortcuts()
+    module = _share_one_module()
+    sources = map(python_function, reachable(kernels.values()))
+    DirectLower.tags_aliases = not any(used_names(source) & _REINTERPRETING for source in sources)
     for dispatcher in dispatchers:
         dispatcher.targetoptions.update(no_cpython_wrapper=True, no_cfunc_wrapper=True)
         _compile_once_for_all_constants(dispatcher)
-    libraries, entries = [], []
+        # Numba misses a function's calls to itself if its module is not imported.
+        sys.modules.setdefault(dispatcher.__module__, ModuleType(dispatcher.__module__))
+    entries = []
     for role, dispatcher in sorted(kernels.items()):
         arguments = (numba.from_dtype(dtype), numba.float64)[: 2 if role == "step" else 1]
         dispatcher.compile(arguments)
         compiled = dispatcher.overloads[arguments]
         _check_return_type(role, compiled.signature.return_type)
-        libraries.append(compiled.library)
         entries.append(
             _ENTRY.format(
                 role=role,
@@ -83,58 +97,38 @@ def _lower_here(kernels: Mapping[str, Any], dtype: np.dtype[np.void]) -> Lowered
                 raised=RAISED,
             )
         )
-    ir = _without_exception_details(_linked(libraries)) + "".join(entries)
-    return Lowered(ir, _own_symbols(dispatchers))
+    text = _without_exception_details(str(module)) + "".join(entries)
+    return Lowered(text, _own_symbols(dispatchers))
 
 
-def _make_ir_only() -> None:
-    from numba.core.codegen import CPUCodeLibrary
-    from numba.core.cpu import CPUContext
-    from numba.core.registry import cpu_target
-    from numba.core.runtime import rtsys
-    from numba.core.runtime.context import NRTContext
-
-    rtsys.initialize(cpu_target.target_context)  # Numba's own runtime does need machine code
-    CPUCodeLibrary._optimize_functions = lambda library, module: None
-    CPUCodeLibrary.finalize = lambda library: setattr(library, "_finalized", True)
+def _share_one_module() -> Any:
+    """All functions go into the module that is returned, and no machine code is made of it."""
+    module = ir.Module("model")
+    library = SimpleNamespace(
+        create_ir_module=lambda name: module,
+        recorded_timings=None,
+        _reload_init=set(),
+        codegen=cpu_target.target_context.codegen(),
+        **dict.fromkeys(
+            ("enable_object_caching", "add_ir_module", "add_linking_library", "finalize"),
+            lambda *arguments: None,
+        ),
+    )
+    type(library.codegen).create_library = lambda *arguments, **keywords: library
     # A dispatcher wants some built-in function of its own for each signature.
     CPUContext.get_executable = lambda *arguments: [].copy
-    # Nothing is allocated, so there are no references to count.
-    NRTContext._call_incref_decref = lambda *arguments: None
-    # Numba spells out every field of a record at each use, for messages that it never shows.
-    numba.types.Record.__repr__ = lambda record: record.name
+    NativeLowering.lowering_class = staticmethod(lowering_for)
+    # Numba would give a function's floating-point freedoms to its whole module.
+    CPUContext.post_lowering = lambda *arguments: None
+    lower_function = BaseLower.lower_normal_function
 
+    def lower_with_freedoms(lowering: Any, descriptor: Any) -> None:
+        lower_function(lowering, descriptor)
+        if freedoms := lowering.context.fastmath:
+            fastmathpass.rewrite_module(SimpleNamespace(functions=[lowering.function]), freedoms)
 
-def _linked(roots: Iterable[Any]) -> str:
-    """The IR of these libraries and of all that they call, each once."""
-    libraries = list(dict.fromkeys(roots))
-    for library in libraries:
-        libraries += [
-            other for other in dict.fromkeys(library._linking_libraries) if other not in libraries
-        ]
-    linked = llvm.parse_assembly("")
-    for library in libraries:
-        part = library._final_module.clone()
-        for function in part.functions:
-            # Twins merge, and a function stays even if nothing calls it yet.
-            if not function.is_declaration and function.linkage.name != "internal":
-                function.linkage = "weak_odr"
-        linked.link_in(part)
-    return str(linked)
-
-
-def _omit_dispatcher_addresses() -> None:
-    """Calls between kernels are direct, but unoptimised IR also keeps each callee's address."""
-    from numba.core.base import BaseContext
-
-    embed = BaseContext.add_dynamic_addr
-
-    def embed_data_only(context: Any, builder: Any, address: int, info: str) -> Any:
-        if info == "CPUDispatcher":
-            return context.get_constant_null(numba.types.voidptr)
-        return embed(context, builder, address, info)
-
-    BaseContext.add_dynamic_addr = embed_data_only
+    BaseLower.lower_normal_function = lower_with_freedoms
+    return module
 
 
 def _compile_once_for_all_constants(dispatcher: Any) -> None:
@@ -159,7 +153,7 @@ def _check_return_type(role: str, returned: Any) -> None:
 
 def _without_exception_details(ir: str) -> str:
     """A raised exception becomes a status alone: its pickled details hold the source's path."""
-    return re.sub(r"^\s*store ptr @\S*const\.picklebuf[^\n]*\n", "", ir, flags=re.MULTILINE)
+    return re.sub(r"^  store [^@\n]*@\S*const\.picklebuf[^\n]*\n", "", ir, flags=re.MULTILINE)
 
 
 def _own_symbols(dispatchers: list[Any]) -> dict[str, str]:

@@ -1,0 +1,357 @@
+"""One function's typed IR to LLVM's, in a quarter of the instructions that Numba takes.
+
+What kernels are mostly made of is written directly: fields, elements, tuples, `range` loops and
+calls. Each method returns None for what it does not know, and Numba's own code takes that.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from llvmlite import ir as llvm
+from numba import types
+from numba.core import ir
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.datamodel.packer import _flatten
+from numba.core.lowering import Lower
+from numba.core.unsafe.eh import exception_check
+
+from mbdcore.kernel.lowering.emitter import FLAG, WORD, Emitter, Value, Word, constant, ref, typed
+from mbdcore.kernel.lowering.memory import Memory, Span, View, is_plain
+
+_NUMBER = types.Integer | types.Float | types.Boolean
+_STATUS = llvm.IntType(32)
+
+
+@dataclass(frozen=True)
+class Range:
+    start: Word
+    stop: Word
+    step: int
+    counter: Value = None
+    """Where the next index is kept, once a loop has begun."""
+
+
+def lowering_for(context: Any, library: Any, descriptor: Any, typed_ir: Any, **more: Any) -> Any:
+    """Generators, `try` and bounds checks need all of Numba's machinery."""
+    values = (s.value for b in typed_ir.blocks.values() for s in b.body if type(s) is ir.Assign)
+    tries = any(isinstance(v, ir.Global) and v.value is exception_check for v in values)
+    is_special = tries or typed_ir.is_generator or context.enable_boundscheck
+    return (Lower if is_special else DirectLower)(context, library, descriptor, typed_ir, **more)
+
+
+class DirectLower(Lower):  # type: ignore[misc]
+    """A variable that is assigned once needs no memory, and may be a tuple, `View`, `Span` or
+    `Range` in Python. Numba has put the function into SSA form, so those are nearly all."""
+
+    tags_aliases: ClassVar[bool] = True
+    _never_raise: ClassVar[set[str]] = set()
+
+    def init(self) -> None:
+        self._known: dict[str, Any] = {}
+        self._slots: dict[str, Value] = {}
+        assigns = [s for b in self.blocks.values() for s in b.body if type(s) is ir.Assign]
+        self._assignments = Counter(s.target.name for s in assigns)
+
+    def extract_function_arguments(self) -> None:
+        self._emit = Emitter(self.builder)
+        self._memory = Memory(self._emit, self.context, self.tags_aliases)
+        packer = self.call_conv._get_arg_packer(self.fndesc.argtypes)
+        parts = packer._unflattener.unflatten(self.call_conv.get_arguments(self.function))
+        self.fnargs = list(map(self._received, self.fndesc.argtypes, parts))
+
+    def _received(self, kind: Any, parts: Any) -> Any:
+        if is_plain(kind):
+            return self._memory.view(kind, parts[4], [*parts[5], *parts[6]])
+        if isinstance(kind, types.BaseTuple):
+            return tuple(map(self._received, kind, parts))
+        return self.context.data_model_manager[kind].from_argument(self.builder, parts)
+
+    def lower_function_body(self) -> Any:
+        """Each block comes after those that dominate it, whose values it may use."""
+        self.blkmap = {
+            label: self.function.append_basic_block(f"B{label}") for label in self.blocks
+        }
+        self.pre_lower()
+        entry, graph = self.builder.basic_block, compute_cfg_from_blocks(self.func_ir.blocks)
+        dominators = graph.immediate_dominators()
+        available: dict[int, dict[str, Value]] = {}
+        for label in graph.topo_order():
+            self._emit.available = dict(available.get(dominators[label], {}))
+            self.builder.position_at_end(self.blkmap[label])
+            for statement in self.blocks[label].body:
+                self.loc = statement.loc
+                self.lower_inst(statement)
+            available[label] = self._emit.available
+        for label in self.blocks.keys() - available.keys():
+            self.builder.position_at_end(self.blkmap[label])
+            self.builder.unreachable()
+        ends = (block.terminator for block in self.function.blocks)
+        if all(constant(end.return_value) in (0, -2) for end in ends if isinstance(end, llvm.Ret)):
+            self._never_raise.add(self.function.name)
+        return entry
+
+    def lower_inst(self, statement: Any) -> None:
+        if type(statement) is ir.Assign:
+            kind = self.typeof(statement.target.name)
+            value = self._assigned(kind, statement.value)
+            if value is None:
+                value = self.lower_assign(kind, statement)
+            self.storevar(value, statement.target.name)
+        elif (place := self._place(statement)) is not None:
+            value = self._as(statement.value, place.element)
+            self._memory.write(place, value)
+        else:
+            super().lower_inst(statement)
+
+    def debug_print(self, message: str) -> None:
+        pass
+
+    # Variables
+
+    def storevar(self, value: Any, name: str, argidx: object = None) -> None:
+        if self._assignments[name] == 1:
+            self._known[name] = value
+        else:
+            self._emit.store(self._whole(value, self.typeof(name)), self._slot(name))
+
+    def loadvar(self, name: str) -> Value:
+        return self._whole(self._value(name), self.typeof(name))
+
+    def _value(self, name: str) -> Any:
+        if self._assignments[name] == 1:
+            return self._known[name]
+        slot = self._slot(name)
+        return self._emit.load(slot.type.pointee, slot)
+
+    def _slot(self, name: str) -> Value:
+        if name not in self._slots:
+            self._slots[name] = self._emit.slot(self.context.get_value_type(self.typeof(name)))
+        return self._slots[name]
+
+    def _whole(self, value: Any, kind: Any) -> Value:
+        """As Numba represents it."""
+        members: Any
+        match value:
+            case View():
+                return self._memory.descriptor(value, kind)
+            case int():
+                return WORD(value)
+            case tuple():
+                members = map(self._whole, value, kind)
+            case Span(start, stop):
+                members = start or 0, 2**63 - 1 if stop is None else stop, 1
+            case Range(start, stop, step, None):
+                members = start, stop, step
+            case _:
+                return value
+        whole = self.context.get_value_type(kind)
+        return self._emit.aggregate(whole, {str(i): m for i, m in enumerate(members)})
+
+    def _parts(self, value: Any, kind: Any) -> Any:
+        """An array as a `View`, a tuple as a tuple."""
+        if isinstance(value, View | tuple):
+            return value
+        if isinstance(kind, types.BaseTuple):
+            return tuple(self._emit.member(value, i) for i in range(len(kind)))
+        return self._memory.opened(kind, value)
+
+    def _cast(self, value: Any, given: Any, wanted: Any) -> Any:
+        if given is wanted or (isinstance(value, View) and is_plain(wanted)):
+            return value
+        if isinstance(given, types.BaseAnonymousTuple) and isinstance(wanted, types.BaseTuple):
+            return tuple(map(self._cast, self._parts(value, given), given, wanted))
+        return self.context.cast(self.builder, self._whole(value, given), given, wanted)
+
+    def _as(self, variable: Any, wanted: Any) -> Any:
+        cast = self._cast(self._value(variable.name), self.typeof(variable.name), wanted)
+        return WORD(cast) if isinstance(cast, int) else cast
+
+    def _view(self, variable: Any) -> View | None:
+        kind = self.typeof(variable.name)
+        return self._parts(self._value(variable.name), kind) if is_plain(kind) else None
+
+    # Expressions
+
+    def _assigned(self, kind: Any, source: Any) -> Any:
+        if type(source) is ir.Var:
+            return self._as(source, kind)
+        if type(source) is ir.Expr:
+            method = getattr(self, f"_lower_{source.op}", None)
+            return method and method(kind, source)
+        if type(source) is ir.Arg:
+            given = self.typeof(f"arg.{source.name}")
+            is_given = not isinstance(given, types.Omitted)
+            return self._cast(self.fnargs[source.index], given, kind) if is_given else None
+        if isinstance(kind, types.Dispatcher | types.Function | types.Module):
+            return self.context.get_dummy_value()
+        return None
+
+    def _lower_cast(self, kind: Any, expression: Any) -> Any:
+        return self._as(expression.value, kind)
+
+    def _lower_build_tuple(self, kind: Any, expression: Any) -> Any:
+        return tuple(map(self._as, expression.items, kind))
+
+    def _lower_exhaust_iter(self, kind: Any, expression: Any) -> Any:
+        is_tuple = isinstance(self.typeof(expression.value.name), types.BaseTuple)
+        return self._value(expression.value.name) if is_tuple else None
+
+    def _lower_getattr(self, kind: Any, expression: Any) -> Any:
+        if expression.attr == "shape" and (view := self._view(expression.value)):
+            return tuple(self._memory.shape(view))
+        return self._read(self._field(expression.value, expression.attr), kind)
+
+    def _lower_getitem(self, kind: Any, expression: Any) -> Any:
+        return self._read(self._element(expression.value, expression.index), kind)
+
+    def _lower_static_getitem(self, kind: Any, expression: Any) -> Any:
+        given, index = self.typeof(expression.value.name), expression.index
+        if isinstance(given, types.BaseTuple) and isinstance(index, int):
+            item = self._parts(self._value(expression.value.name), given)[index]
+            return self._cast(item, given.types[index], kind)
+        return self._read(self._element(expression.value, expression.index_var), kind)
+
+    def _read(self, place: View | None, kind: Any) -> Any:
+        if place is None or (place.shape and not is_plain(kind)):
+            return None
+        value = self._memory.read(place)
+        return value if place.shape else self._cast(value, place.element, kind)
+
+    def _place(self, statement: Any) -> View | None:
+        """Where a statement stores a number."""
+        stores = ir.SetAttr, ir.SetItem, ir.StaticSetItem
+        if type(statement) not in stores or not isinstance(
+            self.typeof(statement.value.name), _NUMBER
+        ):
+            return None
+        if type(statement) is ir.SetAttr:
+            place = self._field(statement.target, statement.attr)
+        else:
+            index = statement.index if type(statement) is ir.SetItem else statement.index_var
+            place = self._element(statement.target, index)
+        return place if place and isinstance(place.element, _NUMBER) else None
+
+    def _field(self, variable: Any, name: str) -> View | None:
+        record = self.typeof(variable.name)
+        if not (isinstance(record, types.Record) and record.aligned and name in record.fields):
+            return None
+        place = self._memory.field(record, self._value(variable.name), name)
+        return place if isinstance(place.element, _NUMBER | types.Record) else None
+
+    def _element(self, array: Any, index: Any) -> View | None:
+        if index is None or not (view := self._view(array)):
+            return None
+        kind, value = self.typeof(index.name), self._value(index.name)
+        is_tuple = isinstance(kind, types.BaseTuple)
+        indices = []
+        for part, item in zip(
+            *((kind, self._parts(value, kind)) if is_tuple else ([kind], [value])), strict=True
+        ):
+            if isinstance(part, types.IntegerLiteral):
+                item = part.literal_value
+            elif isinstance(part, types.Integer):
+                item = constant(self._cast(item, part, types.int64))
+            elif not isinstance(item, Span):
+                return None
+            indices.append(item)
+        return self._memory.indexed(view, indices) if indices else None
+
+    # Loops
+
+    def _lower_getiter(self, kind: Any, expression: Any) -> Any:
+        span = self._known.get(expression.value.name)
+        if not isinstance(span, Range):
+            return None
+        counter = self._emit.slot(WORD)
+        self._emit.store(span.start, counter)
+        return Range(span.start, span.stop, span.step, counter)
+
+    def _lower_iternext(self, kind: Any, expression: Any) -> Any:
+        loop, emit = self._known.get(expression.value.name), self._emit
+        if not isinstance(loop, Range):
+            return None
+        index = emit.load(WORD, loop.counter)
+        emit.store(emit.add(index, loop.step), loop.counter)
+        if self._is_count(loop.start) if loop.step > 0 else self._is_count(loop.stop, -1):
+            self._memory.counts.add(ref(index))
+        test = "slt" if loop.step > 0 else "sgt"
+        return index, emit.pure(FLAG, f"icmp {test} {typed(index)}, {ref(loop.stop)}")
+
+    def _is_count(self, value: Word, lowest: int = 0) -> bool:
+        return value >= lowest if isinstance(value, int) else ref(value) in self._memory.counts
+
+    def _lower_pair_first(self, kind: Any, expression: Any) -> Any:
+        pair = self._known.get(expression.value.name)
+        return pair[0] if isinstance(pair, tuple) else None
+
+    def _lower_pair_second(self, kind: Any, expression: Any) -> Any:
+        pair = self._known.get(expression.value.name)
+        return pair[1] if isinstance(pair, tuple) else None
+
+    # Calls
+
+    def _lower_call(self, kind: Any, expression: Any) -> Any:
+        callee, signature = self.typeof(expression.func.name), self.fndesc.calltypes[expression]
+        arguments = expression.args
+        if expression.kws or expression.vararg or len(arguments) != len(signature.args):
+            return None
+        if type(callee) is types.Dispatcher:
+            return self._kernel_call(kind, callee.dispatcher, signature, arguments)
+        builtin = callee.typing_key if isinstance(callee, types.Function) else None
+        if builtin is len and (view := self._view(arguments[0])):
+            return self._cast(self._memory.extent(view, 0), types.int64, kind)
+        if builtin is range and kind == types.range_state64_type:
+            bounds = [self._word(argument) for argument in arguments]
+            start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+            return Range(start, stop, step) if isinstance(step, int) and step else None
+        if builtin is slice and kind == types.slice2_type and len(arguments) == 2:
+            kinds = [self.typeof(argument.name) for argument in arguments]
+            if all(isinstance(k, types.Integer | types.NoneType) for k in kinds):
+                return Span(*map(self._word, arguments))
+        return None
+
+    def _word(self, variable: Any) -> Word | None:
+        kind = self.typeof(variable.name)
+        if isinstance(kind, types.IntegerLiteral):
+            return kind.literal_value
+        return None if kind == types.none else constant(self._as(variable, types.int64))
+
+    def _kernel_call(self, kind: Any, dispatcher: Any, signature: Any, arguments: Any) -> Any:
+        """By Numba's convention: `int32 f(result*, exception**, arguments...)`."""
+        compiled, returned = dispatcher.overloads.get(signature.args), signature.return_type
+        is_starred = any(
+            isinstance(k, types.StarArgTuple | types.StarArgUniTuple) for k in signature.args
+        )
+        if compiled is None or is_starred or isinstance(returned, types.Optional | types.Phantom):
+            return None
+        function = self.module.get_global(compiled.fndesc.mangled_name)
+        result = self._emit.slot(function.args[0].type.pointee)
+        passed = [f"ptr {ref(result)}", f"ptr {ref(self.function.args[1])}"]
+        for argument, wanted in zip(arguments, signature.args, strict=True):
+            passed += self._passed(self._as(argument, wanted), wanted)
+        status = self._emit.result(_STATUS, f"call i32 {ref(function)}({', '.join(passed)})")
+        if function.name not in self._never_raise:
+            self._propagate(status)
+        if returned == types.none:
+            return self._cast(self.context.get_dummy_value(), returned, kind)
+        value = self._emit.load(result.type.pointee, result)
+        value = self.context.get_returned_value(self.builder, returned, value)
+        return self._cast(value, returned, kind)
+
+    def _passed(self, value: Any, kind: Any) -> list[str]:
+        if is_plain(kind):
+            return self._memory.arguments(self._parts(value, kind))
+        if isinstance(kind, types.BaseTuple):
+            items = map(self._passed, self._parts(value, kind), kind)
+            return [text for item in items for text in item]
+        model = self.context.data_model_manager[kind]
+        parts = _flatten([model.as_argument(self.builder, self._whole(value, kind))])
+        return list(map(typed, parts))
+
+    def _propagate(self, status: Value) -> None:
+        """Return at once with a callee's exception."""
+        builder = self.builder
+        raised = builder.and_(*(builder.icmp_signed("!=", status, _STATUS(ok)) for ok in (0, -2)))
+        with builder.if_then(raised, likely=False):
+            builder.ret(status)
