@@ -1,6 +1,5 @@
 """Our lowering of fields, elements, slices, loops and calls against Numba's own, in its JIT."""
 
-import ctypes
 import random
 from typing import Annotated
 
@@ -10,11 +9,11 @@ import pytest
 from mbdcore import MbdError
 from mbdcore.fmi.objects import emit_object
 from mbdcore.host.platforms import this_platform
-from mbdcore.host.toolchain import compile_library
 from mbdcore.kernel.directory import packed
 from mbdcore.kernel.jit import Floats, inlined_kernel, kernel
 from mbdcore.kernel.lowering.portable import lower
 from mbdcore.kernel.records import Struct
+from support.native import linked
 
 
 class Item(Struct):
@@ -170,15 +169,9 @@ def case{k}(m):
 
 
 def native(kernels, folder):
-    platform = this_platform()
-    (folder / "kernels.o").write_bytes(emit_object(lower(kernels, memory(0)[1].dtype), platform))
-    exported = (
-        "long long mbd_{0}(void *, double); long long {0}(void *m) {{ return mbd_{0}(m, 0); }}"
-    )
-    (folder / "calls.c").write_text("\n".join(map(exported.format, kernels)))
-    library = folder / f"kernels{platform.library_suffix}"
-    compile_library([folder / "calls.c", folder / "kernels.o"], library, platform, [])
-    return ctypes.CDLL(str(library))
+    file = folder / "kernels.o"
+    file.write_bytes(emit_object(lower(kernels, memory(0)[1].dtype), this_platform()))
+    return linked(file, tuple(kernels))
 
 
 def random_case(rng):
@@ -200,7 +193,7 @@ def check(cases, folder):
                 status = function(directory) or 0
             except ValueError:
                 status = 1
-            assert library[name](ctypes.c_void_p(found.ctypes.data)) == status, case
+            assert getattr(library, name)(found.ctypes.data, 0) == status, case
             assert found.tobytes() == expected.tobytes(), (case, seed)
 
 

@@ -1,6 +1,7 @@
 """The default canister, and quick drops of it."""
 
-from mbdcore.model import Instance, configure, load_model
+from mbdcore.model import configure, load_model
+from support.native import CompiledInstance
 
 MASS, LENGTH, RADIUS, STIFFNESS, G = 25e3, 4.8, 0.525, 1e9, 9.81
 INERTIA = MASS * (RADIUS**2 / 4 + LENGTH**2 / 12)
@@ -12,7 +13,7 @@ LEDGER = ("kinetic_energy", "potential_energy", "stored_energy", "dissipated_ene
 
 
 def drop(duration, **values):
-    canister = Instance(configure(load_model("canister_drop"), values))
+    canister = CompiledInstance(configure(load_model("canister_drop"), values))
     canister.step(duration)
     return canister
 

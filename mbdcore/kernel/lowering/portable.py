@@ -45,6 +45,7 @@ define i64 @mbd_{role}(ptr %record, double %h) {{
   %result = alloca i64
   %exception = alloca ptr
   store i64 0, ptr %result
+  store ptr null, ptr %exception
   %code = call i32 @"{symbol}"(ptr %result, ptr %exception, ptr %record{arguments})
   %status = load i64, ptr %result
   %returned = icmp eq i32 %code, 0
@@ -151,9 +152,10 @@ def _check_return_type(role: str, returned: Any) -> None:
         raise MbdError(f"the {role} kernel must return OK or a failure, not a {returned}.")
 
 
-def _without_exception_details(ir: str) -> str:
-    """A raised exception becomes a status alone: its pickled details hold the source's path."""
-    return re.sub(r"^  store [^@\n]*@\S*const\.picklebuf[^\n]*\n", "", ir, flags=re.MULTILINE)
+def _without_exception_details(text: str) -> str:
+    """An exception's pickled details hold the source's path. `except` needs only some address."""
+    stored = re.sub(r'(?<=\* )@"\.const\.picklebuf[^"]*"(?=,)', '@"raised"', text)
+    return stored + '\n@"raised" = internal constant [1 x i8] zeroinitializer\n'
 
 
 def _own_symbols(dispatchers: list[Any]) -> dict[str, str]:
