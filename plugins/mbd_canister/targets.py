@@ -61,6 +61,7 @@ def describe_targets(m: CanisterDrop) -> None:
     if canister.is_bare:
         used = contacts_in_use(canister)
     problem.status.idle = ALL_CONTACTS - used
+    problem.status.idle_freedoms = FREEDOMS - canister.freedoms
     _describe_contents(m)
     _describe_parts(m)
     if targets.has_bar:

@@ -9,7 +9,7 @@ from mbdcore.mechanics.canister.loads import Loads, hold_loads
 from mbdcore.mechanics.canister.progress import begin_fall, update_progress
 from mbdcore.mechanics.canister.rest import stay, watch_rest
 from mbdcore.mechanics.canister.steps import plan_step, take_step
-from mbdcore.mechanics.contact.constraints import row_speed
+from mbdcore.mechanics.contact.constraints import row_speeds
 from mbdcore.mechanics.contact.data import AXES, NORMAL
 from mbdcore.mechanics.contact.driver import used_up
 from mbdcore.numerics.linear import copy
@@ -30,7 +30,7 @@ def refresh(canister: Canister, body: Body, problem: Contacts) -> None:
     else:  # the energy in a released sling counts as dissipated
         sling.loss += stored
     if sling.touching:
-        sling.approach = -row_speed(problem, sling.slot, NORMAL, body.velocity[:])
+        sling.approach = -row_speeds(problem, sling.slot, body.velocity[: canister.freedoms])[0]
         sling.forces[NORMAL] = max(sling.elastic + canister.sling_damping * sling.approach, 0.0)
 
 

@@ -10,7 +10,7 @@ import math
 
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.contact.constraints import begin_impulses, impulse_work, row_speed
-from mbdcore.mechanics.contact.data import NORMAL, RIGID, ROCKING, TANGENT, Problem
+from mbdcore.mechanics.contact.data import NORMAL, RIGID, ROCKING, Problem
 from mbdcore.mechanics.contact.gauss_seidel import solve_impulses
 from mbdcore.numerics.linear import copy, inner
 
@@ -39,9 +39,10 @@ def mark_island(problem: Problem, first: int) -> None:
 
 @kernel
 def _are_coupled(problem: Problem, slot: int, other: int) -> bool:
-    for a in range(ROCKING if problem.rows[slot].friction > 0.0 else TANGENT):
-        for b in range(ROCKING if problem.rows[other].friction > 0.0 else TANGENT):
-            if inner(problem.jacobian[slot, a], problem.response[other, b]) != 0.0:
+    for a in range(ROCKING):
+        for b in range(ROCKING if problem.rows[slot].used[a] else 0):
+            is_used = problem.rows[other].used[b]
+            if is_used and inner(problem.jacobian[slot, a], problem.response[other, b]) != 0.0:
                 return True
     return False
 
@@ -53,7 +54,11 @@ def resolve_impact(problem: Problem, velocity: Floats) -> None:
     On return each row has its whole impulse in `impact_impulse`, and the energy that it absorbed
     in `impact_loss`.
     """
-    increment = _share_compression(problem, velocity) / _INCREMENTS
+    increments = 1  # without friction an impact is linear, so one is exact
+    for slot in range(problem.status.row_count):
+        if problem.rows[slot].colliding and problem.rows[slot].friction > 0.0:
+            increments = _INCREMENTS
+    increment = _share_compression(problem, velocity) / increments
     speed = first_speed = _shared_speed(problem, velocity)
     absorbed, amount = 0.0, increment
     for _ in range(_MOST_INCREMENTS):

@@ -1,69 +1,128 @@
 """The rows of a contact problem: their speeds, impulses and work."""
 
+from typing import TypeAlias
+
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.contact.data import AXES, NORMAL, ROCKING, TANGENT, TWIST, Problem
 from mbdcore.numerics.linear import add_multiple, inner
 from mbdcore.numerics.vectors import ZERO, Vector, add, add_scaled, dot, load, store
+
+Axial: TypeAlias = tuple[float, Vector]
+"""A row's speeds or impulses: along the normal, and along the three axes of friction."""
 
 _ONE_BODY = 6
 """So few freedoms cost less written out than a loop of unknown length does."""
 
 
 @kernel
+def load_axial(array: Floats) -> Axial:
+    return array[NORMAL], load(array, TANGENT)
+
+
+@kernel
+def store_axial(array: Floats, value: Axial) -> None:
+    array[NORMAL] = value[0]
+    store(array, value[1], TANGENT)
+
+
+@kernel
 def prepare_rows(problem: Problem) -> None:
     """Work out the diagonal blocks of the Delassus matrix, once the system has written the rows."""
+    freedoms = len(problem.saved_velocity) - problem.status.idle_freedoms
     for slot in range(problem.status.row_count):
-        row, jacobian, response = problem.rows[slot], problem.jacobian[slot], problem.response[slot]
+        row = problem.rows[slot]
         w = row.delassus
-        w[NORMAL, NORMAL] = inner(jacobian[NORMAL], response[NORMAL])
+        for axis in range(ROCKING):
+            column = 0.0, ZERO
+            if row.used[axis]:
+                column = jacobian_times(problem, slot, problem.response[slot, axis, :freedoms])
+            else:
+                row.bias[axis] = 0.0
+            store_axial(w[axis], column)
         row.movable = w[NORMAL, NORMAL] > problem.status.least_mobility
         if not row.movable:
             w[NORMAL, NORMAL] = 1.0
-        if row.friction == 0.0:
-            continue
-        if not row.used[TWIST]:
-            row.bias[TWIST] = 0.0
-            for i in range(len(problem.saved_velocity)):
-                jacobian[TWIST, i] = response[TWIST, i] = 0.0
-        for a in range(TANGENT, ROCKING):
-            for b in range(TANGENT, a + 1):
-                w[a, b] = w[b, a] = inner(jacobian[a], response[b])
         # An axis that nothing can move, such as twist at a point, must not make the block singular.
         floor = 1e-12 * (w[NORMAL, NORMAL] + w[TANGENT, TANGENT] + w[TANGENT + 1, TANGENT + 1])
-        for a in range(TANGENT, ROCKING):
-            w[a, a] += floor
+        for axis in range(TANGENT, ROCKING):
+            w[axis, axis] += floor
+
+
+@kernel
+def _dot_body(axis: Floats, linear: Vector, angular: Vector) -> float:
+    return dot(linear, load(axis)) + dot(angular, load(axis, 3))
+
+
+@kernel
+def jacobian_times(problem: Problem, slot: int, velocity: Floats) -> Axial:
+    """A row's speeds without their bias. Those of the axes that it does not use are 0."""
+    row, jacobian = problem.rows[slot], problem.jacobian[slot]
+    normal = first = second = twist = 0.0
+    if not row.used[TANGENT]:
+        return inner(velocity, jacobian[NORMAL]), ZERO
+    if len(velocity) == _ONE_BODY:
+        linear, angular = load(velocity), load(velocity, 3)
+        normal = _dot_body(jacobian[NORMAL], linear, angular)
+        first = _dot_body(jacobian[TANGENT], linear, angular)
+        second = _dot_body(jacobian[TANGENT + 1], linear, angular)
+    else:
+        for i in range(len(velocity)):
+            normal += velocity[i] * jacobian[NORMAL, i]
+            first += velocity[i] * jacobian[TANGENT, i]
+            second += velocity[i] * jacobian[TANGENT + 1, i]
+    if row.used[TWIST]:
+        twist = inner(velocity, jacobian[TWIST])
+    return normal, (first, second, twist)
+
+
+@kernel
+def row_speeds(problem: Problem, slot: int, velocity: Floats) -> Axial:
+    """Along the normal, positive when the contact opens; and those that friction resists."""
+    normal, slip = jacobian_times(problem, slot, velocity)
+    bias = problem.rows[slot].bias
+    return normal + bias[NORMAL], add(slip, load(bias, TANGENT))
 
 
 @kernel
 def row_speed(problem: Problem, slot: int, axis: int, velocity: Floats) -> float:
-    """Along the normal it is positive when the contact opens."""
-    bias, row = float(problem.rows[slot].bias[axis]), problem.jacobian[slot, axis]
-    if len(velocity) == _ONE_BODY:
-        return bias + (dot(load(velocity), load(row)) + dot(load(velocity, 3), load(row, 3)))
-    return bias + inner(velocity, row)
+    """Along one axis that the row uses."""
+    return float(problem.rows[slot].bias[axis]) + inner(velocity, problem.jacobian[slot, axis])
 
 
 @kernel
-def slip(problem: Problem, slot: int, velocity: Floats) -> Vector:
-    """The speeds that friction resists: along the two tangents, and of twist."""
-    return (
-        row_speed(problem, slot, TANGENT, velocity),
-        row_speed(problem, slot, TANGENT + 1, velocity),
-        row_speed(problem, slot, TWIST, velocity),
-    )
+def apply_impulses(problem: Problem, slot: int, impulses: Axial, velocity: Floats) -> None:
+    """Change `velocity` by these impulses on a row."""
+    row, response = problem.rows[slot], problem.response[slot]
+    normal, (first, second, twist) = impulses
+    if not row.used[TANGENT]:
+        add_multiple(velocity, normal, response[NORMAL])
+        return
+    if len(velocity) == _ONE_BODY:
+        linear = _pushed(load(velocity), response, 0, normal, first, second)
+        store(velocity, _pushed(load(velocity, 3), response, 3, normal, first, second), 3)
+        store(velocity, linear)
+    else:
+        for i in range(len(velocity)):
+            rubbing = first * response[TANGENT, i] + second * response[TANGENT + 1, i]
+            velocity[i] += normal * response[NORMAL, i] + rubbing
+    if row.used[TWIST]:
+        add_multiple(velocity, twist, response[TWIST])
+
+
+@kernel
+def _pushed(
+    speed: Vector, response: Floats, start: int, normal: float, first: float, second: float
+) -> Vector:
+    speed = add_scaled(speed, normal, load(response[NORMAL], start))
+    speed = add_scaled(speed, first, load(response[TANGENT], start))
+    return add_scaled(speed, second, load(response[TANGENT + 1], start))
 
 
 @kernel
 def push(problem: Problem, slot: int, axis: int, impulse: float, velocity: Floats) -> None:
-    """Add to a row's impulse, and change `velocity` with it."""
+    """Add to a row's impulse along one axis, and change `velocity` with it."""
     problem.rows[slot].impulse[axis] += impulse
-    response = problem.response[slot, axis]
-    if len(velocity) == _ONE_BODY:
-        linear = add_scaled(load(velocity), impulse, load(response))
-        store(velocity, add_scaled(load(velocity, 3), impulse, load(response, 3)), 3)
-        store(velocity, linear)
-    else:
-        add_multiple(velocity, impulse, response)
+    add_multiple(velocity, impulse, problem.response[slot, axis])
 
 
 @kernel
@@ -72,19 +131,16 @@ def begin_impulses(problem: Problem, velocity: Floats) -> None:
     for slot in range(problem.status.row_count):
         row = problem.rows[slot]
         row.slides, row.rocking_loss = False, 0.0
-        row.speed_before[NORMAL] = row_speed(problem, slot, NORMAL, velocity)
-        rubbing = slip(problem, slot, velocity) if row.friction > 0.0 else ZERO
-        store(row.speed_before, rubbing, TANGENT)
+        store(row.slip_target, ZERO)
         for axis in range(AXES):
             row.impulse[axis] = 0.0
+        store_axial(row.speed_before, row_speeds(problem, slot, velocity))
 
 
 @kernel
 def impulse_work(problem: Problem, slot: int, velocity: Floats) -> tuple[float, float]:
     """A row's mean normal speed since `begin_impulses`, and the work of its friction."""
     row = problem.rows[slot]
-    mean_speed = 0.5 * (row.speed_before[NORMAL] + row_speed(problem, slot, NORMAL, velocity))
-    if row.friction == 0.0:
-        return mean_speed, 0.0
-    slips = add(load(row.speed_before, TANGENT), slip(problem, slot, velocity))
-    return mean_speed, 0.5 * dot(load(row.impulse, TANGENT), slips)
+    normal, slip = row_speeds(problem, slot, velocity)
+    slips = add(load(row.speed_before, TANGENT), slip)
+    return 0.5 * (row.speed_before[NORMAL] + normal), 0.5 * dot(load(row.impulse, TANGENT), slips)

@@ -163,7 +163,7 @@ class Row(Struct):
     used: Annotated[Integers, AXES]  # 1 for the axes that the system must write
     bias: Annotated[Floats, AXES]  # the speeds when the system's own velocity is zero
     movable: bool
-    delassus: Annotated[Floats, (ROCKING, ROCKING)]  # J M⁻¹ Jᵀ: the normal's, and friction's block
+    delassus: Annotated[Floats, (ROCKING, ROCKING)]  # J M⁻¹ Jᵀ
 
     target: float
     preload: float
@@ -171,7 +171,8 @@ class Row(Struct):
     lower: float
     upper: float
     friction: float
-    slides: bool  # its friction impulse is already applied and is not solved for
+    slip_target: Annotated[Floats, 3]  # the slip at which it sticks
+    slides: bool  # its friction impulse is given, and is not solved for
     impulse: Annotated[Floats, AXES]
     speed_before: Annotated[Floats, ROCKING]
     rocking_loss: float
@@ -198,6 +199,7 @@ class Status(Struct):
     gravity: float
     least_mobility: float  # a contact whose normal gives way less than this cannot move
     idle: int  # how many of the last contacts are never used
+    idle_freedoms: int  # and how many of the last freedoms
 
     row_count: int
     impact_count: int

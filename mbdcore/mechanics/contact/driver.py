@@ -20,6 +20,7 @@ import math
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.contact.collision import mark_island, resolve_impact
 from mbdcore.mechanics.contact.constraints import begin_impulses, impulse_work, push, row_speed
+from mbdcore.mechanics.contact.coulomb import slides_on
 from mbdcore.mechanics.contact.data import (
     AXES,
     COMPLIANT,
@@ -47,7 +48,7 @@ from mbdcore.mechanics.contact.normal_force import (
 )
 from mbdcore.mechanics.contact.step_size import rigid_step, spring_rates
 from mbdcore.numerics.linear import copy, inner
-from mbdcore.numerics.vectors import ZERO, Vector, dot, load, norm, scale
+from mbdcore.numerics.vectors import ZERO, Vector, dot, load, norm, scale, store
 
 _MOST_ROUNDS = 16
 _TRIAL_KICK = 1e-4
@@ -140,18 +141,16 @@ def kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> None:
             guess = _aim_spring(problem.laws[contact.law], contact, row, dt, closing)
         else:
             guess = _aim_rigid(problem.status, contact, row, dt, closing)
-        push(problem, slot, NORMAL, guess, velocity)
+        row.impulse[NORMAL] = guess
         if row.friction > 0.0:
-            rubbing = _guess_friction(contact, row, dt, closing)
-            for i in range(3):
-                push(problem, slot, TANGENT + i, rubbing[i], velocity)
-            _anticipate_slip(contact, row, ahead)
+            store(row.impulse, _guess_friction(contact, row, dt, closing), TANGENT)
+            # Friction must stop the slip at the middle of the drift, to be of second order.
+            for i in range(0 if closing else 2):
+                rate = dot(load(contact.directions[TANGENT + i]), load(contact.slip_rate))
+                row.slip_target[i] = -dt * rate
     solve_impulses(problem, velocity)
     for slot in range(count):
-        row = problem.rows[slot]
-        if row.friction > 0.0:
-            _anticipate_slip(problem.contacts[row.contact], row, -ahead)
-        if row.used[ROCKING]:
+        if problem.rows[slot].used[ROCKING]:
             _damp_rocking(problem, slot, velocity, dt)
 
 
@@ -197,21 +196,12 @@ def _aim_rigid(status: Status, contact: Contact, row: Row, dt: float, closing: b
 @kernel
 def _guess_friction(contact: Contact, row: Row, dt: float, closing: bool) -> Vector:
     """Steady sliding takes the first half explicitly, which makes the two halves second order."""
-    slip, normal, w = load(row.speed_before, TANGENT), row.impulse[NORMAL], row.delassus
-    limit = row.friction * normal
-    mobility = w[TANGENT, TANGENT] + w[TANGENT + 1, TANGENT + 1] + w[TWIST, TWIST]
-    is_known = not closing and row.lower == row.upper
-    row.slides = is_known and norm(slip) > 8.0 * mobility * (limit + normal)
+    slip, normal = load(row.speed_before, TANGENT), row.impulse[NORMAL]
+    row.slides = not closing and row.lower == row.upper and slides_on(row, normal)
     if row.slides:
-        return scale(-limit / norm(slip), slip)
-    return scale(dt, load(contact.forces, TANGENT))
-
-
-@kernel
-def _anticipate_slip(contact: Contact, row: Row, dt: float) -> None:
-    """Friction must stop the slip at the middle of the drift. The present slip is first order."""
-    for axis in range(TANGENT, TWIST):
-        row.bias[axis] += dt * dot(load(contact.directions[axis]), load(contact.slip_rate))
+        return scale(-row.friction * normal / norm(slip), slip)
+    last = load(contact.forces, TANGENT)
+    return scale(dt, (last[0], last[1], last[2] if row.used[TWIST] else 0.0))
 
 
 @kernel
@@ -225,7 +215,9 @@ def _damp_rocking(problem: Problem, slot: int, velocity: Floats, dt: float) -> N
     damping = _damping(problem.laws[contact.law], contact, row) * dt * spread
     for axis in range(ROCKING, AXES):
         rate = row_speed(problem, slot, axis, velocity)
-        mobility = inner(problem.jacobian[slot, axis], problem.response[slot, axis])
+        mobility = inner(
+            problem.jacobian[slot, axis, : len(velocity)], problem.response[slot, axis]
+        )
         impulse = min(max(-damping * rate / (1.0 + damping * mobility), -most), most)
         push(problem, slot, axis, impulse, velocity)
         row.rocking_loss -= impulse * (rate + 0.5 * impulse * mobility)

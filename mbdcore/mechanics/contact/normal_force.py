@@ -88,7 +88,9 @@ def damping_for(restitution: float) -> float:
 
 @kernel
 def _power(depth: float, exponent: float) -> float:
-    return depth if exponent == 1.0 else math.pow(depth, exponent)
+    if abs(exponent - 1.0) < 1e-300:  # LLVM turns a test with == into a call of `pow` in any case
+        return depth
+    return depth * math.sqrt(depth) if exponent == 1.5 else math.pow(depth, exponent)
 
 
 @kernel
