@@ -68,19 +68,21 @@ class SectionLoads:
     loads: Annotated[Loads, Work(dtype=Loads.dtype)]
     present_loads: Annotated[Envelope, Scratch(dtype=Envelope.dtype)]
     shown_evaluations: Annotated[int, Work()]
-    shown_flight: Annotated[float, Work()]  # when the free flight that the outputs show began
-    shows_flight: Annotated[bool, Work(dtype=np.bool_)]
+    steady_since: Annotated[float, Work()]  # when the flight or rest that the outputs show began
+    shows_steady: Annotated[bool, Work(dtype=np.bool_)]
     drop: Drop
 
 
 @kernel
 def publish_loads(m: SectionLoads) -> None:
-    """Set the outputs that have changed. In free flight none does."""
+    """Set the outputs that have changed. In free flight or at rest none does."""
     drop, line, held, now = m.drop, m.loads.line, m.loads.held, m.present_loads
     problem = drop.problems[drop.shown_problem]
     is_flying = problem.status.row_count == 0
-    if not (is_flying and m.shows_flight and m.shown_flight == drop.bodies[0].time):
-        m.shows_flight, m.shown_flight = is_flying, drop.bodies[0].time
+    is_steady = is_flying or drop.rest.is_reached
+    since = drop.bodies[0].time if is_flying else drop.rest.since
+    if not (is_steady and m.shows_steady and m.steady_since == since):
+        m.shows_steady, m.steady_since = is_steady, since
         now.angular_acceleration = 0.0
         for kind in range(4):
             now.at_forces[kind] = 0.0

@@ -25,6 +25,7 @@ from mbdcore.mechanics.canister.data import (
     TAIL,
 )
 from mbdcore.mechanics.canister.loads import hold_loads, prepare_loads
+from mbdcore.mechanics.canister.motion import advance, refresh, release, show
 from mbdcore.mechanics.contact import impact_log
 from mbdcore.mechanics.contact.data import NORMAL
 from mbdcore.mechanics.contact.driver import used_up
@@ -279,10 +280,10 @@ def step(m: CanisterDrop, h: float) -> int:
             body.hook_velocity[i] = m.hook_position_slope[i] if has_slope else m.hook_velocity[i]
             body.hook[i] = m.hook_position[i] - drop.lag * body.hook_velocity[i]
         if m.release:
-            motion.release(drop)
-        motion.refresh(drop.canister, body, drop.problems[0])
+            release(drop)
+        refresh(drop.canister, body, drop.problems[0])
     m.history.is_on = m.history_row > 0
-    outcome = motion.advance(drop, h, m.step_cap, m.impacts[:, :], m.loads, m.history, m.rows[:, :])
+    outcome = advance(drop, h, m.step_cap, m.impacts[:, :], m.loads, m.history, m.rows[:, :])
     m.capped_steps += outcome == motion.CAPPED
     # A sample would miss an impact that is shorter than the step. The mean keeps its impulse.
     shown = drop.problems[drop.shown_problem]
@@ -336,7 +337,7 @@ def _hold_peaks(m: CanisterDrop) -> None:
 
 @canister_drop.outputs
 def outputs(m: CanisterDrop) -> int:
-    motion.show(m.drop)
+    show(m.drop)
     canister, body, problem = (
         m.drop.canister,
         m.drop.bodies[1],

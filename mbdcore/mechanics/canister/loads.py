@@ -18,6 +18,7 @@ from mbdcore.kernel.records import Array, Struct
 from mbdcore.mechanics.canister.body import angular_momentum, turn_by
 from mbdcore.mechanics.canister.data import ALL_CONTACTS, NOSE, TAIL, Body, Canister, Contacts
 from mbdcore.mechanics.canister.mass_line import (
+    PADDED,
     SEGMENTS,
     STATIONS,
     MassLine,
@@ -49,7 +50,7 @@ _STEPS_PER_THRESHOLD = 32
 class Envelope(Struct):
     """The squares of the largest loads. A station also stands for the forces' points near it."""
 
-    squares: Annotated[Floats, (4, STATIONS)]
+    squares: Annotated[Floats, (4, PADDED)]
     angular_acceleration: float
     at_forces: Annotated[Floats, 4]  # beside the points where forces act between the ends
     places: Annotated[Floats, 4]  # of those

@@ -15,15 +15,17 @@ from mbdcore.numerics.vectors import Vector
 
 SEGMENTS = 24
 STATIONS = SEGMENTS + 1
+PADDED = STATIONS + STATIONS % 2
+"""A loop over rows of an odd length is not given vector instructions."""
 
 
 class MassLine(Struct):
     """x runs from the centre of gravity towards the tail."""
 
-    spacing: float
-    x: Annotated[Floats, STATIONS]
+    x: Annotated[Floats, PADDED]
     density: Annotated[Floats, SEGMENTS]
-    moments: Annotated[Floats, (3, STATIONS)]  # of order 0, 1 and 2, from the nose to each station
+    moments: Annotated[Floats, (3, PADDED)]  # of order 0, 1 and 2, from the nose to each station
+    spacing: float
 
 
 @kernel
