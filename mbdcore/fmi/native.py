@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from mbdcore.fmi.source import model_source
@@ -20,7 +19,7 @@ from mbdcore.kernel.jit import fingerprint
 from mbdcore.model.variant import Variant
 
 if TYPE_CHECKING:
-    from mbdcore.kernel.lowering.portable import Lowered
+    from mbdcore.kernel.lowering.portable import Lower
 
 _HERE = Path(__file__).parent
 _RUNTIME = _HERE / "runtime"
@@ -50,33 +49,43 @@ def kernel_digest(variant: Variant) -> str:
     return digest([role for role, _ in kernels], code, variant.layout.kernel_dtype.descr)
 
 
-def kernel_object(variant: Variant, platform: Platform) -> Path:
-    """The kernels as an object file. It serves all start values and both FMI versions."""
-    from mbdcore.fmi import objects
+def write_kernel_objects(variant: Variant, platform: Platform, folder: Path) -> list[Path]:
+    """The kernels as object files. They serve all start values and both FMI versions."""
+    from mbdcore.kernel.lowering import objects
 
-    name = f"{digest(_source(objects))}/{platform}.o"
-    return from_kernels(variant, name, lambda lowered: objects.emit_object(lowered, platform))
+    def emit(lower: "Lower") -> bytes:
+        return pickle.dumps(objects.emit_objects(lower, platform))
+
+    cached = from_kernels(variant, f"{platform}.pickle", emit)
+    files = []
+    for i, content in enumerate(pickle.loads(cached.read_bytes())):
+        files.append(folder / f"kernels{i}.o")
+        files[-1].write_bytes(content)
+    return files
 
 
-def from_kernels(variant: Variant, name: str, make: Callable[["Lowered"], bytes]) -> Path:
-    """The cached file of this name, made from the kernels' IR."""
+def from_kernels(variant: Variant, name: str, make: Callable[["Lower"], bytes]) -> Path:
+    """The cached file of this name, which `make` makes from the kernels' IR."""
     from mbdcore.kernel.lowering import portable
 
-    def lower(file: Path) -> None:
-        _logger.info("Compiling %s, once", variant.model.name)
-        file.write_bytes(pickle.dumps(portable.lower(variant.kernels, variant.layout.kernel_dtype)))
+    def lower(on_unit: Callable[[str], object]) -> portable.Lowered:
+        delivered: list[object] = []
 
-    def emit(file: Path) -> None:
-        lowered = pickle.loads(cached_file(folder / "portable.pickle", lower).read_bytes())
-        file.write_bytes(make(lowered))
+        def write(file: Path) -> None:
+            _logger.info("Compiling %s, once", variant.model.name)
+            dtype = variant.layout.kernel_dtype
+            lowered = portable.lower(variant.kernels, dtype, lambda u: delivered.append(on_unit(u)))
+            file.write_bytes(pickle.dumps(lowered))
+
+        stored = cached_file(folder / "portable.pickle", write)
+        lowered: portable.Lowered = pickle.loads(stored.read_bytes())
+        for unit in lowered.units[len(delivered) :]:
+            on_unit(unit)
+        return lowered
 
     folder = cache_folder("kernels", digest(kernel_digest(variant), _lowering_digest()))
     with _locks.setdefault(folder, threading.Lock()):  # recipes of one model compile it once
-        return cached_file(folder / name, emit)
-
-
-def _source(module: ModuleType) -> bytes:
-    return Path(module.__file__ or "").read_bytes()
+        return cached_file(folder / name, lambda file: file.write_bytes(make(lower)))
 
 
 def runtime_sources(fmi: int) -> list[Path]:
@@ -92,7 +101,8 @@ def link_library(variant: Variant, fmi: int, token: str, platform: Platform, nam
         data = Path(folder, "model.c")
         data.write_text(model_source(variant, fmi, token), "ascii")
         library = Path(folder, name)
-        sources = [data, *runtime_sources(fmi), kernel_object(variant, platform)]
+        kernels = write_kernel_objects(variant, platform, Path(folder))
+        sources = [data, *runtime_sources(fmi), *kernels]
         if platform.system == "windows":
             texts = {
                 "FileDescription": variant.summary or variant.name,

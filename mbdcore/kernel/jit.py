@@ -29,8 +29,9 @@ Integers: TypeAlias = NDArray[np.int64]
 RAISED = 1
 """The status of a native kernel that raised an exception."""
 
-# Unless `fastmath` is given, a function takes that of whichever caller compiles it first.
-_OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True, "fastmath": False}
+_OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+# Unless these are given, a function takes them from whichever caller compiles it first.
+_OPTIONS |= {"fastmath": False, "forceinline": False}
 _VERSIONED_LIBRARIES = {"llvmlite", "numba", "numpy", "scipy"}
 
 
@@ -52,7 +53,7 @@ def inlined_kernel(function: Function) -> Function:
 
 def small_kernel(function: Function) -> Function:
     """A kernel that LLVM always inlines. That compiles much sooner than an `inlined_kernel`."""
-    return cast(Function, numba.njit(**_OPTIONS, forceinline=True)(function))
+    return cast(Function, numba.njit(**_OPTIONS | {"forceinline": True})(function))
 
 
 def python_function(function: Callable[..., Any]) -> types.FunctionType:
@@ -197,4 +198,5 @@ def _exists(filename: str) -> bool:
 
 def loop_kernel(function: Function) -> Function:
     """A kernel of the master's loop. It is inlined, so its many arrays cost nothing to pass."""
-    return cast(Function, numba.njit(**_OPTIONS, forceinline=True, _nrt=False)(function))
+    options = _OPTIONS | {"forceinline": True, "_nrt": False}
+    return cast(Function, numba.njit(**options)(function))

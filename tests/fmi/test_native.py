@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mbdcore.fmi.native import kernel_object, runtime_sources
+from mbdcore.fmi.native import runtime_sources, write_kernel_objects
 from mbdcore.fmi.source import model_source
 from mbdcore.host.platforms import this_platform
 from mbdcore.host.toolchain import fmi_headers
@@ -92,7 +92,8 @@ def test_random_calls_never_crash_the_sanitized_runtime(model, fmi, monkeypatch)
     Path("model.c").write_text(model_source(variant, fmi, "{token}"))
     options = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-w"]
     options += [f"-DFMI={fmi}", f"-I{runtime[0].parent}", f"-I{fmi_headers()}"]
-    sources = [C_SOURCES / "random_calls.c", "model.c", kernel_object(variant, this_platform())]
+    kernels = write_kernel_objects(variant, this_platform(), Path())
+    sources = [C_SOURCES / "random_calls.c", "model.c", *kernels]
     subprocess.run([needs("gcc"), *options, *sources, *runtime, "-lm", "-o", "calls"], check=True)
     for seed in range(3):
         steps, failures = printed_numbers("./calls", seed, 30_000)

@@ -14,7 +14,7 @@ import xmlschema
 import mbdcore
 from mbdcore import MbdError
 from mbdcore.cosim.backends.fmpy_api import fmi2, fmi3
-from mbdcore.fmi.native import kernel_object
+from mbdcore.fmi.native import write_kernel_objects
 from mbdcore.host import platforms
 from mbdcore.host.platforms import PLATFORMS, this_platform
 from mbdcore.host.toolchain import fmi_headers, run_compiler
@@ -167,8 +167,8 @@ def test_an_x86_python_on_windows_for_arm_builds_for_itself(monkeypatch):
 @pytest.mark.parametrize("name", ["x86_64-windows", "aarch64-windows"])
 @pytest.mark.platforms
 def test_windows_kernels_have_unwind_tables(name):
-    kernels = kernel_object(variant_of("friction_joint"), PLATFORMS[name]).read_bytes()
-    assert b".pdata" in kernels
+    (kernels,) = write_kernel_objects(variant_of("friction_joint"), PLATFORMS[name], Path())
+    assert b".pdata" in kernels.read_bytes()
     notice = built("friction_joint", 2, "all").folder / "documentation/licenses/license.txt"
     assert "mingw-w64 project" in notice.read_text("utf-8")
 

@@ -7,13 +7,10 @@ import numpy as np
 import pytest
 
 from mbdcore import MbdError
-from mbdcore.fmi.objects import emit_object
-from mbdcore.host.platforms import this_platform
 from mbdcore.kernel.directory import packed
 from mbdcore.kernel.jit import Floats, inlined_kernel, kernel
-from mbdcore.kernel.lowering.portable import lower
 from mbdcore.kernel.records import Struct
-from support.native import linked
+from support.native import compiled
 
 
 class Item(Struct):
@@ -108,6 +105,16 @@ def loops(a, b, c):
     return total + len(span)
 
 @kernel
+def summed(items, grid):
+    total = 0.0
+    for item in items:
+        item.count += 1
+        for row in grid:
+            for x in row:
+                total = 2 * total + item.mass * x
+    return total
+
+@kernel
 def last_set(x, a):
     if a > 1:
         before = 0.5
@@ -137,6 +144,9 @@ x, i = tail(m.x, u); r = weighed(x) + i + weighed(tail(m.x)[0]) + weighed(tail(f
 r = nested((m.x, (a, b > 0)), m.items[c]) + (maybe(a) is None) + factorial(u) + caught(a)
 m.x[0] = 5; r = passing_on(a); m.x[1] = 6
 p, q = both(m, a); p.count, q.count = q.count + 1, p.count; r = loops(u, v, c)
+r = min(a, m.scalar, u) + max(m.x[0], np.nan) * 0 if c else max(a, b) + min(m.small[0], m.x[1])
+r = m.x[a] ** 2 - m.scalar**5 / m.x[b] ** -2 + m.x[c] ** a + a**2 + m.small[0] ** 2; r /= u or 7
+r = summed(m.items[u:v], m.grid[:, u:v]); r *= 0.1; r -= m.small[a] * m.x[b]
 r = last_set(m.x, a + 3); m.grid[a, 0], m.grid[b, 0] = m.grid[b, 0], m.grid[a, 0]"""
 
 
@@ -168,12 +178,6 @@ def case{k}(m):
     return {f"case{k}": namespace[f"case{k}"] for k in range(len(cases))}
 
 
-def native(kernels, folder):
-    file = folder / "kernels.o"
-    file.write_bytes(emit_object(lower(kernels, memory(0)[1].dtype), this_platform()))
-    return linked(file, tuple(kernels))
-
-
 def random_case(rng):
     """Stores and loads through views that may overlap, which a wrong alias tag would reorder."""
     places = "m.x[a] m.x[1:][b] m.grid[a,b] m.grid[:,b][c] m.scalar m.items[a].mass m.items.mass[b]"
@@ -183,9 +187,9 @@ def random_case(rng):
     )
 
 
-def check(cases, folder):
+def check(cases):
     kernels = kernels_of(cases)
-    library = native(kernels, folder)
+    library = compiled(kernels, memory(0)[1].dtype)
     for (name, function), case in zip(kernels.items(), cases, strict=True):
         for seed in range(200):
             (found, _), (expected, directory) = memory(seed), memory(seed)
@@ -197,16 +201,16 @@ def check(cases, folder):
             assert found.tobytes() == expected.tobytes(), (case, seed)
 
 
-def test_native_kernels_leave_the_same_bits_as_the_jit(tmp_path):
+def test_native_kernels_leave_the_same_bits_as_the_jit():
     rng = random.Random(18)
-    check([*CASES.splitlines(), *(random_case(rng) for _ in range(4))], tmp_path)
+    check([*CASES.splitlines(), *(random_case(rng) for _ in range(4))])
 
 
-def test_a_kernel_may_see_doubles_as_integers(tmp_path):
-    check(["m.x[a] = 1.0; m.x.view(np.int64)[b] += 1; r = m.x[a]"], tmp_path)
+def test_a_kernel_may_see_doubles_as_integers():
+    check(["m.x[a] = 1.0; m.x.view(np.int64)[b] += 1; r = m.x[a]"])
 
 
-def test_a_block_for_the_interpreter_is_refused(tmp_path):
+def test_a_block_for_the_interpreter_is_refused():
     kernels = kernels_of(["with numba.objmode(r='float64'):\n        r = float(str(a))"])
     with pytest.raises(MbdError, match="case0 needs the Python interpreter"):
-        native(kernels, tmp_path)
+        compiled(kernels, memory(0)[1].dtype)

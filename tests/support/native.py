@@ -1,32 +1,39 @@
 """Kernels as the machine code that FMUs hold, called without an FMU around it."""
 
 import ctypes
-from functools import cache
+from functools import partial
 
 from mbdcore.errors import MbdError
-from mbdcore.fmi.native import kernel_object
-from mbdcore.host.cache import cached_file
+from mbdcore.fmi.native import write_kernel_objects
 from mbdcore.host.platforms import this_platform
+from mbdcore.host.scratch import ScratchFolder
 from mbdcore.host.toolchain import compile_library
+from mbdcore.kernel.lowering.objects import emit_objects
+from mbdcore.kernel.lowering.portable import lower
 from mbdcore.model import OK, Instance
 
-_EXPORT = "long long mbd_{0}(void *, double); long long {0}(void *m, double h) {{ return mbd_{0}(m, h); }}"
+_EXPORT = """long long mbd_{0}(void *, double);
+long long {0}(void *m, double h) {{ return mbd_{0}(m, h); }}"""
+_libraries = {}
 
 
-@cache
-def linked(object_file, roles):
-    """A library with a function for each role."""
-
-    def link(library):
-        source = library.with_suffix(".c")
-        source.write_text("\n".join(map(_EXPORT.format, roles)))
-        compile_library([source, object_file], library, this_platform(), [])
-
-    path = cached_file(object_file.with_suffix(this_platform().library_suffix), link)
+def _linked(scratch, roles):
+    """A library of a folder's objects, with a function `role(record, h)` for each role."""
+    (scratch.path / "calls.c").write_text("\n".join(map(_EXPORT.format, roles)))
+    path = scratch.path / f"kernels{this_platform().library_suffix}"
+    compile_library(sorted(scratch.path.iterdir()), path, this_platform(), [])
     library = ctypes.CDLL(str(path))
+    library.scratch = scratch
     for role in roles:
         getattr(library, role).argtypes = ctypes.c_void_p, ctypes.c_double
     return library
+
+
+def compiled(kernels, dtype):
+    scratch = ScratchFolder()
+    for i, content in enumerate(emit_objects(partial(lower, kernels, dtype), this_platform())):
+        (scratch.path / f"{i}.o").write_bytes(content)
+    return _linked(scratch, kernels)
 
 
 class CompiledInstance(Instance):
@@ -34,20 +41,15 @@ class CompiledInstance(Instance):
 
     def __init__(self, variant, start_time=0.0):
         super().__init__(variant, start_time)
-        self._library = _library_of(tuple(variant.kernels.items()), variant)
+        key = tuple(variant.kernels.items()), variant.layout.kernel_dtype
+        if key not in _libraries:
+            scratch = ScratchFolder()
+            write_kernel_objects(variant, this_platform(), scratch.path)
+            _libraries[key] = _linked(scratch, variant.kernels)
+        self._library = _libraries[key]
 
     def _call(self, role, h=0.0):
         if role in self.variant.kernels:
             status = getattr(self._library, role)(self.record.ctypes.data, h)
             if status != OK:
                 raise MbdError(self.variant.failure_message(status, self.record))
-
-
-_libraries = {}
-
-
-def _library_of(kernels, variant):
-    key = kernels, variant.layout.kernel_dtype
-    if key not in _libraries:
-        _libraries[key] = linked(kernel_object(variant, this_platform()), tuple(variant.kernels))
-    return _libraries[key]

@@ -11,7 +11,7 @@ import struct
 from collections.abc import Sequence
 
 from mbdcore.fmi.c99.syntax import UnknownConstructError, alignment, width
-from mbdcore.fmi.objects import C_FUNCTIONS
+from mbdcore.kernel.lowering.objects import C_FUNCTIONS
 
 _REAL_OPERATORS = {"fadd": "+", "fsub": "-", "fmul": "*", "fdiv": "/"}
 _WRAPPING = {"add": "+", "sub": "-", "mul": "*"}

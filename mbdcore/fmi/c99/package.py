@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from mbdcore import __version__
-from mbdcore.fmi import objects
 from mbdcore.fmi.c99.translation import kernels_in_c
 from mbdcore.fmi.description import model_identifier
 from mbdcore.fmi.native import from_kernels, runtime_sources
@@ -46,9 +45,9 @@ def source_files(variant: Variant, fmi: int, token: str) -> dict[str, bytes]:
 
 
 def _kernels(variant: Variant) -> Path:
-    translator = [Path(objects.__file__), *sorted(_HERE.glob("*.py"))]
+    translator = sorted(_HERE.glob("*.py"))
     name = f"{digest(*(file.read_bytes() for file in translator))}/kernels.c"
-    return from_kernels(variant, name, lambda lowered: kernels_in_c(lowered).encode("ascii"))
+    return from_kernels(variant, name, lambda lower: kernels_in_c(lower(lambda _: None)).encode())
 
 
 def _with_headers(text: str, folder: Path, included: set[str]) -> str:

@@ -8,7 +8,7 @@ from mbdcore.errors import MbdError
 from mbdcore.fmi.c99.constants import global_array
 from mbdcore.fmi.c99.functions import Function
 from mbdcore.fmi.c99.syntax import UnknownConstructError
-from mbdcore.fmi.objects import scalar_ir
+from mbdcore.kernel.lowering.objects import scalar_ir
 from mbdcore.kernel.lowering.portable import Lowered
 
 _SYMBOL = r'@(?:"[^"]*"|[-\w.$]+)'

@@ -4,8 +4,9 @@ What kernels are mostly made of is written directly: fields, elements, tuples, `
 calls. Each method returns None for what it does not know, and Numba's own code takes that.
 """
 
+import operator
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from llvmlite import ir as llvm
@@ -15,11 +16,21 @@ from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.datamodel.packer import _flatten
 from numba.core.lowering import Lower
 from numba.core.unsafe.eh import exception_check
+from numba.cpython.builtins import do_minmax
+from numba.cpython.numbers import static_power_impl
 
 from mbdcore.kernel.lowering.emitter import FLAG, WORD, Emitter, Value, Word, constant, ref, typed
 from mbdcore.kernel.lowering.memory import Memory, Span, View, is_plain
 
+RETURNED_NONE = -2
+"""Numba's other status of success, beside 0."""
 _NUMBER = types.Integer | types.Float | types.Boolean
+_ARITHMETIC = {
+    operator.add: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+}
 _STATUS = llvm.IntType(32)
 
 
@@ -30,6 +41,8 @@ class Range:
     step: int
     counter: Value = None
     """Where the next index is kept, once a loop has begun."""
+    items: View | None = None
+    """The array that the indices are into, in a loop over its records or rows."""
 
 
 def lowering_for(context: Any, library: Any, descriptor: Any, typed_ir: Any, **more: Any) -> Any:
@@ -87,7 +100,11 @@ class DirectLower(Lower):  # type: ignore[misc]
             self.builder.position_at_end(self.blkmap[label])
             self.builder.unreachable()
         ends = (block.terminator for block in self.function.blocks)
-        if all(constant(end.return_value) in (0, -2) for end in ends if isinstance(end, llvm.Ret)):
+        if all(
+            constant(end.return_value) in (0, RETURNED_NONE)
+            for end in ends
+            if isinstance(end, llvm.Ret)
+        ):
             self._never_raise.add(self.function.name)
         return entry
 
@@ -187,6 +204,28 @@ class DirectLower(Lower):  # type: ignore[misc]
             return self.context.get_dummy_value()
         return None
 
+    def _lower_binop(self, kind: Any, expression: Any) -> Any:
+        """Arithmetic on doubles. Numba would call a function for a square."""
+        signature = self.fndesc.calltypes[expression]
+        operation = getattr(expression, "immutable_fn", expression.fn)
+        if signature.return_type != types.float64 or signature.args[0] != types.float64:
+            return None
+        left, exponent = self._as(expression.lhs, types.float64), self.typeof(expression.rhs.name)
+        may_raise = (
+            operation is operator.truediv and self.context.error_model.raise_on_fp_zero_division
+        )
+        if operation is operator.pow and isinstance(exponent, types.IntegerLiteral):
+            power = types.float64(types.float64, exponent)
+            value = static_power_impl(self.context, self.builder, power, [left])
+        elif operation in _ARITHMETIC and signature.args[1] == types.float64 and not may_raise:
+            right = self._as(expression.rhs, types.float64)
+            value = getattr(self.builder, _ARITHMETIC[operation])(left, right)
+        else:
+            return None
+        return self._cast(value, types.float64, kind)
+
+    _lower_inplace_binop = _lower_binop
+
     def _lower_cast(self, kind: Any, expression: Any) -> Any:
         return self._as(expression.value, kind)
 
@@ -260,12 +299,14 @@ class DirectLower(Lower):  # type: ignore[misc]
     # Loops
 
     def _lower_getiter(self, kind: Any, expression: Any) -> Any:
-        span = self._known.get(expression.value.name)
+        span, view = self._known.get(expression.value.name), self._view(expression.value)
+        if view and (len(view.shape) > 1 or isinstance(view.element, types.Record)):
+            span = Range(0, self._memory.extent(view, 0), 1, items=view)
         if not isinstance(span, Range):
             return None
         counter = self._emit.slot(WORD)
         self._emit.store(span.start, counter)
-        return Range(span.start, span.stop, span.step, counter)
+        return replace(span, counter=counter)
 
     def _lower_iternext(self, kind: Any, expression: Any) -> Any:
         loop, emit = self._known.get(expression.value.name), self._emit
@@ -276,7 +317,8 @@ class DirectLower(Lower):  # type: ignore[misc]
         if self._is_count(loop.start) if loop.step > 0 else self._is_count(loop.stop, -1):
             self._memory.counts.add(ref(index))
         test = "slt" if loop.step > 0 else "sgt"
-        return index, emit.pure(FLAG, f"icmp {test} {typed(index)}, {ref(loop.stop)}")
+        item = self._memory.read(self._memory.indexed(loop.items, [index])) if loop.items else index
+        return item, emit.pure(FLAG, f"icmp {test} {typed(index)}, {ref(loop.stop)}")
 
     def _is_count(self, value: Word, lowest: int = 0) -> bool:
         return value >= lowest if isinstance(value, int) else ref(value) in self._memory.counts
@@ -294,21 +336,28 @@ class DirectLower(Lower):  # type: ignore[misc]
     def _lower_call(self, kind: Any, expression: Any) -> Any:
         callee, signature = self.typeof(expression.func.name), self.fndesc.calltypes[expression]
         arguments = expression.args
-        if expression.kws or expression.vararg or len(arguments) != len(signature.args):
+        if expression.kws or expression.vararg:
             return None
         if type(callee) is types.Dispatcher:
             return self._kernel_call(kind, callee.dispatcher, signature, arguments)
         builtin = callee.typing_key if isinstance(callee, types.Function) else None
+        kinds = [self.typeof(argument.name) for argument in arguments]
+        if builtin in (min, max) and all(isinstance(k, types.Integer | types.Float) for k in kinds):
+            values, wanted = [self.loadvar(a.name) for a in arguments], signature.return_type
+            test = operator.lt if builtin is min else operator.gt
+            kinds = list(map(types.unliteral, kinds))
+            return self._cast(
+                do_minmax(self.context, self.builder, kinds, values, test), wanted, kind
+            )
         if builtin is len and (view := self._view(arguments[0])):
             return self._cast(self._memory.extent(view, 0), types.int64, kind)
         if builtin is range and kind == types.range_state64_type:
             bounds = [self._word(argument) for argument in arguments]
             start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
             return Range(start, stop, step) if isinstance(step, int) and step else None
-        if builtin is slice and kind == types.slice2_type and len(arguments) == 2:
-            kinds = [self.typeof(argument.name) for argument in arguments]
-            if all(isinstance(k, types.Integer | types.NoneType) for k in kinds):
-                return Span(*map(self._word, arguments))
+        are_bounds = all(isinstance(k, types.Integer | types.NoneType) for k in kinds)
+        if builtin is slice and len(arguments) == 2 and are_bounds:
+            return Span(*map(self._word, arguments))
         return None
 
     def _word(self, variable: Any) -> Word | None:
@@ -323,7 +372,9 @@ class DirectLower(Lower):  # type: ignore[misc]
         is_starred = any(
             isinstance(k, types.StarArgTuple | types.StarArgUniTuple) for k in signature.args
         )
-        if compiled is None or is_starred or isinstance(returned, types.Optional | types.Phantom):
+        if is_starred or len(arguments) != len(signature.args):
+            return None
+        if compiled is None or isinstance(returned, types.Optional | types.Phantom):
             return None
         function = self.module.get_global(compiled.fndesc.mangled_name)
         result = self._emit.slot(function.args[0].type.pointee)
@@ -352,6 +403,8 @@ class DirectLower(Lower):  # type: ignore[misc]
     def _propagate(self, status: Value) -> None:
         """Return at once with a callee's exception."""
         builder = self.builder
-        raised = builder.and_(*(builder.icmp_signed("!=", status, _STATUS(ok)) for ok in (0, -2)))
+        raised = builder.and_(
+            *(builder.icmp_signed("!=", status, _STATUS(ok)) for ok in (0, RETURNED_NONE))
+        )
         with builder.if_then(raised, likely=False):
             builder.ret(status)
