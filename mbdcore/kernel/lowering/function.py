@@ -7,6 +7,8 @@ calls. Each method returns None for what it does not know, and Numba's own code 
 import operator
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import accumulate
 from typing import Any, ClassVar
 
 from llvmlite import ir as llvm
@@ -17,7 +19,6 @@ from numba.core.datamodel.packer import _flatten
 from numba.core.lowering import Lower
 from numba.core.unsafe.eh import exception_check
 from numba.cpython.builtins import do_minmax
-from numba.cpython.numbers import static_power_impl
 
 from mbdcore.kernel.lowering.emitter import FLAG, WORD, Emitter, Value, Word, constant, ref, typed
 from mbdcore.kernel.lowering.memory import Memory, Span, View, is_plain
@@ -207,7 +208,7 @@ class DirectLower(Lower):  # type: ignore[misc]
     def _lower_binop(self, kind: Any, expression: Any) -> Any:
         """Arithmetic on doubles. Numba would call a function for a square."""
         signature = self.fndesc.calltypes[expression]
-        operation = getattr(expression, "immutable_fn", expression.fn)
+        operation = expression.fn if expression.op == "binop" else expression.immutable_fn
         if signature.return_type != types.float64 or signature.args[0] != types.float64:
             return None
         left, exponent = self._as(expression.lhs, types.float64), self.typeof(expression.rhs.name)
@@ -215,8 +216,9 @@ class DirectLower(Lower):  # type: ignore[misc]
             operation is operator.truediv and self.context.error_model.raise_on_fp_zero_division
         )
         if operation is operator.pow and isinstance(exponent, types.IntegerLiteral):
-            power = types.float64(types.float64, exponent)
-            value = static_power_impl(self.context, self.builder, power, [left])
+            if not 0 < exponent.literal_value < 100:
+                return None
+            value = self._power(left, exponent.literal_value)
         elif operation in _ARITHMETIC and signature.args[1] == types.float64 and not may_raise:
             right = self._as(expression.rhs, types.float64)
             value = getattr(self.builder, _ARITHMETIC[operation])(left, right)
@@ -225,6 +227,13 @@ class DirectLower(Lower):  # type: ignore[misc]
         return self._cast(value, types.float64, kind)
 
     _lower_inplace_binop = _lower_binop
+
+    def _power(self, base: Value, exponent: int) -> Value:
+        """By squaring, with the products in Numba's order."""
+        squares = accumulate(
+            range(exponent.bit_length() - 1), lambda x, _: self.builder.fmul(x, x), initial=base
+        )
+        return reduce(self.builder.fmul, [x for i, x in enumerate(squares) if exponent >> i & 1])
 
     def _lower_cast(self, kind: Any, expression: Any) -> Any:
         return self._as(expression.value, kind)
