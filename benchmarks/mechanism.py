@@ -1,18 +1,24 @@
 """Chains of revolute links against Pinocchio's `aba` and MuJoCo's Runge-Kutta step."""
 
+import sys
 import timeit
+from functools import cache
 from pathlib import Path
 
 import mujoco
 import numpy as np
 import pinocchio
-from common import best, c_loop_seconds, seconds
+from common import HERE, c_loop_seconds, seconds
 
 import mbdcore
 from mbdcore.cosim.backends.fmpy_api import fmpy
 from mbdcore.mechanics.multibody.dynamics import forward_dynamics, update_configuration
-from mbdcore.model import Instance, configure, kernel, load_model
+from mbdcore.model import configure, kernel, load_model
 
+sys.path.insert(0, str(HERE.parent / "tests"))
+from support.native import CompiledInstance, compiled
+
+CALLS, ROUNDS = 200, 50
 STEP, STEPS = 1e-4, 1000
 
 
@@ -32,24 +38,40 @@ def chain(count):
 @kernel
 def evaluate(m, repeats):
     """From coordinates, speeds and efforts to accelerations, as each stage of a step does."""
-    for _ in range(repeats):
+    for _ in range(int(repeats)):
         update_configuration(m.model, m.data, False)
         forward_dynamics(m.model, m.data)
 
 
+@cache
+def native_evaluate(dtype):
+    """Compiled as an FMU's kernels are."""
+    return compiled({"step": evaluate}, dtype)
+
+
 def our_dynamics(values):
+    """A function that times some evaluations, and their accelerations."""
     source = {"source": Path("chain.urdf").read_text()}
-    instance = Instance(configure(load_model("mechanism"), source | values))
+    instance = CompiledInstance(configure(load_model("mechanism"), source | values))
     instance.start()
-    record = instance.variant.layout.kernel_view(instance.record)
-    return best(lambda: seconds(lambda: evaluate(record, 1000))) / 1000, instance
+    run, record = native_evaluate(instance.variant.layout.kernel_dtype).step, instance.record
+    record["data.rates"] = 0
+    run(record.ctypes.data, 1)
+    accelerations = record["data.rates"][0, -len(values) :]
+    return lambda: seconds(lambda: run(record.ctypes.data, CALLS)) / CALLS, accelerations
 
 
 def aba(angles):
+    """The same for Pinocchio."""
     model = pinocchio.buildModelFromUrdf("chain.urdf")
     arguments = model, model.createData(), angles, 0 * angles, 0 * angles
-    took = min(timeit.repeat(lambda: pinocchio.aba(*arguments), number=200, repeat=5)) / 200
-    return took, pinocchio.aba(*arguments)
+    timer = timeit.Timer(lambda: pinocchio.aba(*arguments))
+    return lambda: timer.timeit(CALLS) / CALLS, pinocchio.aba(*arguments)
+
+
+def in_turn(*timers):
+    """The least time of each."""
+    return np.min([[timer() for timer in timers] for _ in range(ROUNDS)], axis=0)
 
 
 def our_step(values):
@@ -81,27 +103,26 @@ def mujoco_step(angles):
 
 
 def measure():
-    call = aba(chain(1))[0]
-    yield (
-        "Pinocchio's `aba` on one link, which is mostly the call from Python",
-        f"{call * 1e6:.2f} µs",
-    )
+    one_link = aba(chain(1))[0]
     for count in (10, 100, 1000):
         angles = chain(count)
         values = {f"j{i + 1}.initial_position": angle for i, angle in enumerate(angles)}
-        ours, instance = our_dynamics(values)
+        ours, accelerations = our_dynamics(values)
         if count > 100:  # Pinocchio's workspace grows with the cube of the size
             step = our_step(values)[0]
             yield (
                 f"Forward dynamics and a step, {count} links",
-                f"{ours * 1e6:.0f} and {step * 1e6:.0f} µs",
+                f"{in_turn(ours)[0] * 1e6:.0f} and {step * 1e6:.0f} µs",
             )
             continue
-        theirs, accelerations = aba(angles)
-        assert np.isclose(instance["j1.acceleration"], accelerations[0], rtol=1e-5)
+        theirs, expected = aba(angles)
+        assert np.abs(accelerations - expected).max() < 1e-9 * np.abs(expected).max()
+        # All of Pinocchio's time for one link counts as its call from Python.
+        ours, theirs, call = in_turn(ours, theirs, one_link)
         yield (
             f"Forward dynamics, {count} links",
-            f"{ours * 1e6:.2f} µs; `aba` {theirs * 1e6:.2f} µs",
+            f"{ours * 1e6:.2f} µs; `aba` {theirs * 1e6:.2f} µs, and less its call from Python, "
+            f"{call * 1e6:.2f} µs, {(theirs - call) / ours:.2f} times as long",
         )
         (ours, angle), (theirs, their_angle) = our_step(values), mujoco_step(angles)
         assert np.isclose(angle, their_angle, atol=1e-6)

@@ -18,6 +18,13 @@ def inline() -> None:
     """Make the kernel that calls this part of its callers, so that it sees their constant sizes."""
 
 
+def keep_scalar() -> None:
+    """Use no vector instructions in the kernel that calls this, which must be `out_of_line`.
+
+    Where each operation waits for the last, moving values between lanes only adds to the wait.
+    """
+
+
 def _define(hint: Callable[[], None], attribute: str) -> None:
     def mark_function(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.function.attributes.add(attribute)
@@ -29,3 +36,4 @@ def _define(hint: Callable[[], None], attribute: str) -> None:
 
 _define(out_of_line, "noinline")
 _define(inline, "alwaysinline")
+_define(keep_scalar, "noimplicitfloat")

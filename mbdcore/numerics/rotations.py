@@ -55,6 +55,22 @@ def product(a: Matrix, b: Matrix) -> Matrix:
 
 
 @kernel
+def rotated_tensor(rotation: Matrix, a: Matrix) -> Matrix:
+    """R a Rᵀ for a symmetric a, in three quarters of the operations of two products.
+
+    No rotation changes a multiple of the identity. Without zz times that, a is u xᵀ + v yᵀ plus its
+    transpose, for the first two axes x and y.
+    """
+    (x, y, z), zz = transposed(rotation), a[2][2]
+    u = add_scaled(add_scaled(scale(0.5 * (a[0][0] - zz), x), a[0][1], y), a[0][2], z)
+    v = add_scaled(scale(0.5 * (a[1][1] - zz), y), a[1][2], z)
+    h = plus_outer((scale(u[0], x), scale(u[1], x), scale(u[2], x)), v, y)
+    xx, yy, zz = 2.0 * h[0][0] + zz, 2.0 * h[1][1] + zz, 2.0 * h[2][2] + zz
+    xy, xz, yz = h[0][1] + h[1][0], h[0][2] + h[2][0], h[1][2] + h[2][1]
+    return (xx, xy, xz), (xy, yy, yz), (xz, yz, zz)
+
+
+@kernel
 def plus(a: Matrix, b: Matrix) -> Matrix:
     return add(a[0], b[0]), add(a[1], b[1]), add(a[2], b[2])
 
@@ -77,9 +93,21 @@ def diagonal_and_skew(diagonal: float, v: Vector) -> Matrix:
 
 
 @kernel
-def about_axis(axis: Vector, angle: float) -> Matrix:
-    sine, cosine = math.sin(angle), math.cos(angle)
+def about_axis(axis: Vector, sine: float, cosine: float) -> Matrix:
     return plus_outer(diagonal_and_skew(cosine, scale(sine, axis)), scale(1.0 - cosine, axis), axis)
+
+
+@kernel
+def turned_about_own(a: Matrix, axis: int, sine: float, cosine: float) -> Matrix:
+    """a times a rotation about x, y or z, for an `axis` of 0, 1 or 2."""
+    x, y, z = transposed(a)
+    if axis == 0:
+        y, z = add_scaled(scale(cosine, y), sine, z), add_scaled(scale(cosine, z), -sine, y)
+    elif axis == 1:
+        z, x = add_scaled(scale(cosine, z), sine, x), add_scaled(scale(cosine, x), -sine, z)
+    else:
+        x, y = add_scaled(scale(cosine, x), sine, y), add_scaled(scale(cosine, y), -sine, x)
+    return transposed((x, y, z))
 
 
 @kernel

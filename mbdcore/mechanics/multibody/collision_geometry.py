@@ -36,6 +36,8 @@ def measure_contacts(m: Model, d: Data) -> None:
             contact.approach = -g.sign * kin.speed_part(d, d.state)[link.freedom]
             contact.gap = contact.permanent_set - contact.depth
             continue
+        if _is_spare(contact):
+            continue
         store(contact.spin, sub(load(d.frames[g.link].spin), load(d.frames[g.other].spin)))
         r.store_matrix(contact.orientation, r.load_matrix(d.frames[g.link].rotation))
         if g.kind == k.RIM:
@@ -46,6 +48,12 @@ def measure_contacts(m: Model, d: Data) -> None:
             _measure_sphere(d, g, contact, d.contact_motions[i])
         find_gap(d.contact.laws[contact.law], contact)
         contact.approach = -dot(load(contact.directions[NORMAL]), slip_of(d, g, contact))
+
+
+@kernel
+def _is_spare(contact: Contact) -> bool:
+    """Only a rigid rim ever stands on its further points."""
+    return contact.rim_point > 0 and contact.kind != RIGID
 
 
 @kernel
@@ -119,6 +127,8 @@ def measure_accelerations(m: Model, d: Data) -> None:
     rnea_forward(m, d, accelerations, True)
     for i in range(len(m.geometries)):
         g, contact, motion = m.geometries[i], d.contact.contacts[i], d.contact_motions[i]
+        if _is_spare(contact):
+            continue
         if g.kind >= k.STOP:
             contact.gap_acceleration = g.sign * accelerations[m.links[g.link].freedom]
         else:

@@ -115,6 +115,7 @@ def compiled(tables: dict[str, Any], strict_inertia: bool = True, first_status: 
     for freedom in b.rows["freedoms"]:
         b.state(**b.rows["states"][freedom["coordinate"]])
     _add_reactions(b)
+    _mark_links(b)
     message = f"More than the limit of {MOST_CONTACTS} contact points touch at once."
     b.constants["too_many_contacts"] = b.failure(message)
     rubbing = len(b.rows["frictions"])
@@ -156,6 +157,25 @@ def _add_carrier(b: Builder) -> None:
         b.rows["settings"][row][key] = b.input(f"carrier.{key}", [0.0] * 3, unit, text)
     for key, unit in (("position", "m"), ("orientation", ""), ("velocity", "m/s")):
         b.output(f"carrier.{key}", ("carrier_pose", 0, key), unit, f"The carrier's {key}")
+
+
+def _mark_links(b: Builder) -> None:
+    """Note what each link lacks, and which ones form chains."""
+    links = b.rows["links"]
+    for body in b.rows["bodies"]:
+        links[body["link"]]["has_body"] = True
+    for i in range(len(links) - 1, k.FIRST_LINK - 1, -1):
+        link, parent = links[i], links[links[i]["parent"]]
+        for key in ("axis", "offset"):
+            along = np.flatnonzero(link.get(key, 0)).tolist() or [0]
+            link[f"{key}_along"] = along[0] if len(along) == 1 else -1
+        shifts = link.get("slides") or link.get("role") == k.ON_SECTION
+        link["has_arm"] = bool(shifts or np.any(link.get("offset", 0)))
+        link["follows_parent"] = link["parent"] == i - 1 >= k.FIRST_LINK
+        link["is_last_child"], parent["is_leaf"] = "is_leaf" not in parent, False
+        link.setdefault("is_leaf", True)
+        if not link["follows_parent"]:
+            parent["has_branches"] = True
 
 
 def _add_equilibrium(b: Builder) -> None:

@@ -29,6 +29,8 @@ class Frame(Struct):
     mass: float  # this and the next two are set at the start, about the origin in the link's axes
     own_moment: Triple  # mass × centre
     own_inertia: Symmetric
+    sine: float  # this and the next: of a hinge's angle
+    cosine: float
     rotation: Annotated[Floats, (3, 3)]
     origin: Triple
     arm: Triple  # from the parent's origin
@@ -46,11 +48,14 @@ class Articulated(Struct):
     turning: Symmetric  # the articulated inertia is [[turning, coupling], [couplingᵀ, shifting]]
     coupling: Annotated[Floats, (3, 3)]
     shifting: Symmetric
-    momentum: Spatial  # U: that inertia times the joint's axis
+    is_locked: bool
+    # U / D, or U if it is locked, where U is that inertia times the joint's axis. It is about the
+    # parent's origin, unless the link is a telescope's.
+    gain: Spatial
     inertia: float  # D: along the axis
-    mobility: float  # 1 / D, or 0 if the joint is locked
+    mobility: float  # 1 / D, unless it is locked
     joint_acceleration: float  # if the parent did not accelerate
-    acceleration: Spatial  # the link's, due to the loads of the last solve
+    acceleration: Spatial  # of a link with branches, due to the loads of the last solve
 
 
 class BeamState(Struct):

@@ -136,6 +136,18 @@ def refresh(m: Model, d: Data, t: float) -> int:
 
 
 @kernel
+def refresh_speeds(m: Model, d: Data, t: float) -> int:
+    """As `refresh`, where only the speeds have jumped, so that a tree keeps its factors."""
+    if len(m.constraints):
+        return refresh(m, d, t)
+    d.peaks_are_stale = True
+    forward_kinematics(m, d)
+    sample_inputs(d, t)
+    forward_dynamics(m, d)
+    return k.OK
+
+
+@kernel
 def respond(m: Model, d: Data, impulses: Floats, change: Floats) -> None:
     """Write A⁻¹ impulses: the `change` in the speeds, within the constraints and locks."""
     clear_wrenches(d)

@@ -12,6 +12,7 @@ from mbdcore.mechanics.multibody.flexible.sections import (
 from mbdcore.mechanics.multibody.model import Model
 from mbdcore.numerics import rotations as r
 from mbdcore.numerics.linear import add_multiple, copy
+from mbdcore.numerics.trigonometry import sine_and_cosine
 from mbdcore.numerics.vectors import (
     ZERO,
     Vector,
@@ -46,50 +47,79 @@ def prescribed(d: Data, j: int) -> float:
 @kernel
 def forward_kinematics(m: Model, d: Data) -> None:
     """Write `d.frames` from `d.state`, from the carrier outwards."""
-    state, speeds, carrier = d.state, speed_part(d, d.state), d.frames[k.CARRIER]
+    state, carrier = d.state, d.frames[k.CARRIER]
     r.store_matrix(carrier.rotation, r.matrix_of(r.load_quaternion(state, k.ORIENTATION)))
     store(carrier.origin, load(state, k.POSITION))
     store(carrier.velocity, load(state, k.VELOCITY))
     store(carrier.spin, load(state, k.SPIN))
+    for i in range(k.FIRST_LINK, len(m.links)):  # apart, so that the constants stay in registers
+        if m.links[i].kind == k.HINGE:
+            d.frames[i].sine, d.frames[i].cosine = sine_and_cosine(state[m.links[i].coordinate])
     for i in range(k.FIRST_LINK, len(m.links)):
-        link, frame, parent = m.links[i], d.frames[i], d.frames[m.links[i].parent]
+        link, frame = m.links[i], d.frames[i]
         if link.role == k.ON_SECTION:
             follow_section(m, d, i)
-            if link.kind == k.SLIDE:
-                _turn_inertia(frame, r.load_matrix(frame.rotation))
-            continue
-        rotation, spin = r.load_matrix(parent.rotation), load(parent.spin)
-        arm = r.times(rotation, load(link.offset))
-        if link.kind == k.HINGE:
-            rotation = r.product(rotation, r.about_axis(load(link.axis), state[link.coordinate]))
-        elif link.kind == k.BALL:
-            rotation = r.product(rotation, r.matrix_of(r.load_quaternion(state, link.coordinate)))
-        axis, sliding, turning = r.times(rotation, load(link.axis)), ZERO, ZERO
-        if link.kind == k.SLIDE:
-            arm = add_scaled(arm, state[link.coordinate], axis)
-            sliding = scale(speeds[link.freedom], axis)
-        elif link.kind != k.FIXED:
-            turning = scale(speeds[link.freedom], axis)
-        carried = cross(spin, arm)
-        store(frame.origin, add(load(parent.origin), arm))
-        store(frame.velocity, add(add(load(parent.velocity), carried), sliding))
-        store(frame.spin_bias, cross(load(d.frames[link.spin_from].spin), turning))
-        store(frame.velocity_bias, cross(spin, add_scaled(carried, 2.0, sliding)))
-        store(frame.spin, add(spin, turning))
-        store(frame.arm, arm)
-        store(frame.axis, axis)
-        r.store_matrix(frame.rotation, rotation)
+            rotation = r.load_matrix(frame.rotation)
+        else:
+            rotation = _follow_joint(m, d, i)
         if link.role == k.BEAM:
             deform(m, d, m.sections[link.section].beam)
-        else:
-            _turn_inertia(frame, rotation)
+        elif link.has_body:
+            moment = r.times(rotation, load(frame.own_moment))
+            inertia = r.rotated_tensor(rotation, r.load_symmetric(frame.own_inertia))
+            store(frame.moment, moment)
+            r.store_symmetric(frame.inertia, inertia)
 
 
 @kernel
-def _turn_inertia(frame: Frame, rotation: r.Matrix) -> None:
-    store(frame.moment, r.times(rotation, load(frame.own_moment)))
-    turned = r.product(rotation, r.load_symmetric(frame.own_inertia))
-    r.store_symmetric(frame.inertia, r.product(turned, r.transposed(rotation)))
+def _in_world(frame: Frame, local: Floats, along: int) -> Vector:
+    """As `direction_of`, and quicker for a vector that lies `along` one of the frame's axes."""
+    if along < 0:
+        return direction_of(frame, local)
+    rotation = frame.rotation
+    return scale(local[along], (rotation[0, along], rotation[1, along], rotation[2, along]))
+
+
+@kernel
+def _follow_joint(m: Model, d: Data, index: int) -> r.Matrix:
+    """Write a link's frame, but for its inertia and what is always zero. Gives its rotation."""
+    link, frame, speeds = m.links[index], d.frames[index], speed_part(d, d.state)
+    parent, kind = d.frames[link.parent], link.kind
+    spin, origin, velocity = load(parent.spin), load(parent.origin), load(parent.velocity)
+    if link.has_arm:
+        arm, sliding = _in_world(parent, link.offset, link.offset_along), ZERO
+        for i in range(index, index + link.slides):
+            slide = m.links[i]
+            axis = _in_world(parent, slide.axis, slide.axis_along)
+            arm = add_scaled(arm, d.state[slide.coordinate], axis)
+            sliding = add_scaled(sliding, speeds[slide.freedom], axis)
+        carried = swept = cross(spin, arm)
+        if link.slides:
+            carried, swept = add(carried, sliding), add_scaled(swept, 2.0, sliding)
+        origin, velocity = add(origin, arm), add(velocity, carried)
+        store(frame.arm, arm)
+        store(frame.velocity_bias, cross(spin, swept))
+    store(frame.origin, origin)
+    store(frame.velocity, velocity)
+    if kind == k.BALL:
+        turn = r.matrix_of(r.load_quaternion(d.state, link.coordinate))
+        r.store_matrix(frame.rotation, r.product(r.load_matrix(parent.rotation), turn))
+        parent = frame
+    axis = _in_world(parent, link.axis, link.axis_along)
+    if kind >= k.HINGE:
+        turning = scale(speeds[link.freedom], axis)
+        store(frame.spin_bias, cross(load(d.frames[link.spin_from].spin), turning))
+        spin = add(spin, turning)
+    store(frame.spin, spin)
+    store(frame.axis, axis)
+    rotation = r.load_matrix(parent.rotation)
+    if kind == k.HINGE and link.axis_along >= 0:
+        sine = frame.sine * link.axis[link.axis_along]
+        rotation = r.turned_about_own(rotation, link.axis_along, sine, frame.cosine)
+    elif kind == k.HINGE:
+        rotation = r.product(rotation, r.about_axis(load(link.axis), frame.sine, frame.cosine))
+    r.store_matrix(frame.rotation, rotation)
+    return rotation
 
 
 @kernel
@@ -97,8 +127,9 @@ def position_rates(m: Model, d: Data) -> None:
     """Write the rates of the carrier's pose and of the joints' coordinates into `d.rates`."""
     state, rates, speeds = d.state, d.rates, speed_part(d, d.state)
     store(rates, load(state, k.VELOCITY), k.POSITION)
-    x, y, z = scale(0.5, load(state, k.SPIN))
-    turning = r.composed((0.0, x, y, z), r.load_quaternion(state, k.ORIENTATION))
+    (x, y, z), turning = scale(0.5, load(state, k.SPIN)), (0.0, 0.0, 0.0, 0.0)
+    if (x, y, z) != ZERO:
+        turning = r.composed((0.0, x, y, z), r.load_quaternion(state, k.ORIENTATION))
     r.store_quaternion(rates, turning, k.ORIENTATION)
     for link in m.links:
         if link.kind == k.SLIDE or link.kind == k.HINGE:
@@ -163,9 +194,10 @@ def unit_rate(direction: Vector, length: float, rate: Vector) -> Vector:
 @kernel
 def effort_of(link: k.Link, frame: Frame, torque: Vector, force: Vector) -> float:
     """The part of a wrench at a link's origin that acts on its freedom."""
-    if link.kind == k.SLIDE:
-        return dot(load(frame.axis), force) + dot(load(frame.lean), torque)
-    return dot(load(frame.axis), torque)
+    if link.kind != k.SLIDE:
+        return dot(load(frame.axis), torque)
+    effort = dot(load(frame.axis), force)
+    return effort if link.role == k.PLAIN else effort + dot(load(frame.lean), torque)
 
 
 @kernel
@@ -175,7 +207,8 @@ def add_motion(
     """Add what an `amount` of its freedom's motion does to a link."""
     if link.kind != k.SLIDE:
         return add_scaled(angular, amount, load(frame.axis)), linear
-    angular = add_scaled(angular, amount, load(frame.lean))
+    if link.role != k.PLAIN:
+        angular = add_scaled(angular, amount, load(frame.lean))
     return angular, add_scaled(linear, amount, load(frame.axis))
 
 

@@ -61,6 +61,16 @@ class Link(Struct):
     origin: Triple  # in its body's reference pose
     role: int
     section: int
+    # The rest lets the passes over the tree skip work. See `compiler._mark_links`.
+    axis_along: int  # this and the next: 0, 1 or 2 if it lies along x, y or z, and otherwise -1
+    offset_along: int
+    slides: int  # how many slides of its joint move its origin: the first does for all
+    has_body: bool
+    has_arm: bool  # its origin can differ from its parent's
+    follows_parent: bool  # its parent is the link before it, and not the carrier
+    has_branches: bool  # it has children that do not follow it
+    is_leaf: bool
+    is_last_child: bool
 
 
 class Section(Struct):
@@ -150,8 +160,7 @@ class Body(Struct):
     inertia: Symmetric  # about the centre
     shape_mass: float  # this and the next: as described, if the inertia came from a shape
     shape_inertia: Symmetric
-    force: InputIndex
-    torque: InputIndex
+    force: InputIndex  # and the torque after it
     impossible: Status
 
 

@@ -50,29 +50,35 @@ def rnea_forward(m: Model, d: Data, accelerations: Floats, moving: bool) -> None
     modal = modal_part(m, accelerations)
     put(d.wrenches[k.WORLD], ZERO, ZERO)
     put(d.wrenches[k.CARRIER], ZERO, ZERO)
+    angular = linear = ZERO
     for i in range(k.FIRST_LINK, len(m.links)):
-        link, frame, parent = m.links[i], d.frames[i], d.accelerations[m.links[i].parent]
-        angular = load(parent.angular)
-        linear = add(load(parent.linear), cross(angular, load(frame.arm)))
-        if link.kind != k.FIXED:
+        link, frame = m.links[i], d.frames[i]
+        if not link.follows_parent:
+            parent = d.accelerations[link.parent]
+            angular, linear = load(parent.angular), load(parent.linear)
+        if link.has_arm:
+            linear = add(linear, cross(angular, load(frame.arm)))
+        if link.kind != k.FIXED and accelerations[link.freedom] != 0.0:
             angular, linear = add_motion(link, frame, accelerations[link.freedom], angular, linear)
         if link.role != k.PLAIN:
             angular, linear = add_columns(d, m.sections[link.section], modal, angular, linear)
-        inertia, moment = r.load_symmetric(frame.inertia), load(frame.moment)
-        torque = force = ZERO
         if moving:
-            spin = load(frame.spin)
             angular = add(angular, load(frame.spin_bias))
             linear = add(linear, load(frame.velocity_bias))
-            torque, force = cross(spin, r.times(inertia, spin)), cross(spin, cross(spin, moment))
         put(d.accelerations[i], angular, linear)
-        felt = sub(linear, gravity)
+        torque = force = ZERO
         if link.role == k.BEAM:
             beam = m.sections[link.section].beam
-            torque, force = inertial_loads(m, d, beam, modal, angular, felt, moving)
-        else:
-            torque = add(torque, add(r.times(inertia, angular), cross(moment, felt)))
-            force = add(force, add_scaled(cross(angular, moment), frame.mass, felt))
+            torque, force = inertial_loads(m, d, beam, modal, angular, sub(linear, gravity), moving)
+        elif link.has_body:
+            inertia, moment = r.load_symmetric(frame.inertia), load(frame.moment)
+            felt = sub(linear, gravity)
+            torque = add(r.times(inertia, angular), cross(moment, felt))
+            force = add_scaled(cross(angular, moment), frame.mass, felt)
+            if moving:
+                spin = load(frame.spin)
+                torque = add(torque, cross(spin, r.times(inertia, spin)))
+                force = add(force, cross(spin, cross(spin, moment)))
         put(d.wrenches[i], torque, force)
 
 
@@ -86,7 +92,9 @@ def rnea_backward(m: Model, d: Data, efforts: Floats) -> None:
             efforts[link.freedom] -= effort_of(link, frame, torque, force)
         if link.role != k.PLAIN:
             add_modal_loads(d, m.sections[link.section], d.modal_loads, torque, force)
-        accumulate(d.wrenches[link.parent], add(torque, cross(load(frame.arm), force)), force)
+        if link.has_arm:
+            torque = add(torque, cross(load(frame.arm), force))
+        accumulate(d.wrenches[link.parent], torque, force)
     add_multiple(modal_part(m, efforts), -1.0, d.modal_loads)
 
 

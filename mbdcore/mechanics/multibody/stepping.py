@@ -12,7 +12,7 @@ from mbdcore.mechanics.multibody.assembly import assemble
 from mbdcore.mechanics.multibody.buckling import blame_buckling, check_buckling
 from mbdcore.mechanics.multibody.collision_geometry import measure_accelerations, measure_contacts
 from mbdcore.mechanics.multibody.data import Data
-from mbdcore.mechanics.multibody.dynamics import refresh
+from mbdcore.mechanics.multibody.dynamics import refresh, refresh_speeds
 from mbdcore.mechanics.multibody.elements.contact import average_forces
 from mbdcore.mechanics.multibody.elements.registry import (
     place_elements,
@@ -140,7 +140,7 @@ def _drift(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, flo
         error, worst = structural.structural_error(m, d, h) if status == OK else (math.inf, status)
     else:
         if d.kicking:
-            refresh(m, d, t)
+            refresh_speeds(m, d, t)
         implicit = method == _ROSENBROCK
         status = implicit_step(m, d, t, h) if implicit else explicit_step(m, d, t, h)
         error, index = error_norm(m, d)
@@ -195,7 +195,7 @@ def _finish_step(m: Model, d: Data, t: float, h: float) -> int:
         contacts.kick(m, d, 0.5 * h, True)
         driver.commit_kick(d.contact, speed_part(d, d.state), 0.5 * h)
         contacts.note_sticking(m, d)
-        status = refresh(m, d, t)
+        status = refresh_speeds(m, d, t)
         measure_contacts(m, d)
         driver.finish_step(d.contact, h)
     else:

@@ -44,15 +44,24 @@ GROUPS = {
 }
 
 
-def random_tree(random):
-    """Every kind of joint, some of them written from the child to the parent."""
+def random_tree(random, on_grid):
+    """Every kind of joint, some of them written from the child to the parent.
+
+    `on_grid` gives what the passes over the tree take short cuts for: axes and offsets along x, y
+    or z, joints at the same place, and chains.
+    """
     mechanism, states = Mechanism(gravity=random.normal(size=3) * 5), [{}, {}, {}]
     for i, kind in enumerate(random.permutation([*GROUPS, *GROUPS]).tolist()):
         center, position, offset, axis, second = random.normal(size=(5, 3))
+        parent = random.integers(max(i - 2, 0) * on_grid, i) if i else None
+        if on_grid:
+            axis, second, _ = random.choice([-1, 1]) * random.permutation(np.eye(3))
+            position, offset = random.integers(2) * random.integers(-1, 2) * Y + Z, 0 * X
+            position += random.integers(2) * random.integers(2) * X
         mechanism.body(
             f"b{i}", mass=random.uniform(1, 3), center=center, inertia=random_inertia(random)
         )
-        ends = [f"b{random.integers(i)}" if i else "carrier", f"b{i}"]
+        ends = [f"b{parent}" if i else "carrier", f"b{i}"]
         ends = ends[::-1] if kind not in ("spherical", "free") and random.random() < 0.3 else ends
         keys = {"position": position, "child_position": position + 0.1 * offset}
         keys["axis"] = None if kind in ("fixed", "spherical", "free") else axis
@@ -68,9 +77,10 @@ def random_tree(random):
     return mechanism, states, values
 
 
+@pytest.mark.parametrize("on_grid", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_every_kind_of_joint_agrees_with_the_matrices_and_keeps_the_ledger(seed):
-    mechanism, states, values = random_tree(np.random.default_rng(seed))
+def test_every_kind_of_joint_agrees_with_the_matrices_and_keeps_the_ledger(seed, on_grid):
+    mechanism, states, values = random_tree(np.random.default_rng(seed), on_grid)
     result, paper = run(mechanism, values, stop=1, step=0.25), mechanism.matrices(*states)
     assert paper.path @ paper.incidence == pytest.approx(np.eye(len(paper.joints)))
 

@@ -64,9 +64,10 @@ def _declare_rigid(b: Builder, name: str, body: BodyEntry, row: int) -> None:
         b.rows["bodies"][row] |= {"shape_mass": body.mass, "shape_inertia": inertia}
         text += "; unless it is changed, it scales with the mass"
     b.parameter(f"{name}.inertia", ("bodies", row, "inertia"), inertia, "kg*m^2", text)
+    b.rows["bodies"][row]["force"] = b.sizes["inputs"]
     for key, unit in (("force", "N"), ("torque", "N*m")):
         text = f"Applied {key} at the centre of gravity"
-        b.rows["bodies"][row][key] = b.input(f"{name}.{key}", [0.0] * 3, unit, text)
+        b.input(f"{name}.{key}", [0.0] * 3, unit, text)
 
 
 @kernel
@@ -125,8 +126,8 @@ def apply(m: Model, d: Data) -> int:
     for body in m.bodies:
         if body.force < 0:  # a beam takes its loads at points
             continue
-        force, torque = load(d.present_inputs, body.force), load(d.present_inputs, body.torque)
-        if dot(force, force) + dot(torque, torque) > 0.0:
+        force, torque = load(d.present_inputs, body.force), load(d.present_inputs, body.force + 3)
+        if force != ZERO or torque != ZERO:
             frame, center = d.frames[body.link], center_now(m, d, body)
             exert(d, body.link, center, force, torque)
             d.rates[WORK] += dot(force, velocity_at(frame, center)) + dot(torque, load(frame.spin))

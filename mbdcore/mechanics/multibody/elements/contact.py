@@ -299,7 +299,7 @@ def _start_contact(m: Model, d: Data, index: int) -> None:
         contact.settling_speed = laws.settling_speed(law, d.total_mass, d.contact.status.gravity)
     if g.kind in (k.RIM, k.LIMITER):
         contact.is_rim, contact.rim_point, across = g.kind == k.RIM, g.rim_point, 0.0
-        contact.rounding = g.rounding
+        contact.rounding, contact.exists = g.rounding, g.rim_point == 0
         if g.body < len(m.bodies):
             inertia = central_inertia(m.bodies[g.body])
             across = 0.5 * (r.trace(inertia) - dot(load(g.axis), r.times(inertia, load(g.axis))))

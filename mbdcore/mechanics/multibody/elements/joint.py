@@ -59,6 +59,8 @@ def _add_group(b: Builder, group: Group, parent: int, too_fast: int, no_inertia:
         link = b.add(
             "links", **at, parent=link, kind=kind, freedom=freedom, spin_from=parent, axis=axis
         )
+        if kind == k.SLIDE and i == 0:
+            b.rows["links"][link]["slides"] = len(group.axes)
     if group.kind == k.BALL:  # the fourth part of its quaternion
         b.state(scale, too_fast)
     return link

@@ -5,7 +5,7 @@ A beam's articulated inertia has a block D for its modes, and their momenta U be
 """
 
 from mbdcore.kernel.jit import Floats, kernel
-from mbdcore.mechanics.multibody.data import Articulated, Data, Spatial
+from mbdcore.mechanics.multibody.data import Articulated, Data, Frame, Spatial
 from mbdcore.mechanics.multibody.flexible.sections import add_columns, add_modal_loads, power
 from mbdcore.mechanics.multibody.model import OK, Model, Section
 from mbdcore.numerics import rotations as r
@@ -37,15 +37,10 @@ def begin_modes(m: Model, d: Data) -> None:
 
 
 @kernel
-def attach_inertia(
-    d: Data,
-    section: Section,
-    turning: r.Matrix,
-    coupling: r.Matrix,
-    shifting: r.Matrix,
-    arm: Vector,
-) -> None:
-    """Add the inertia that a section's link passes on to its beam's D and U."""
+def attach_inertia(d: Data, section: Section, body: Articulated, frame: Frame) -> None:
+    """Add the inertia that a section's link passes on, in `body`, to its beam's D and U."""
+    turning, shifting = r.load_symmetric(body.turning), r.load_symmetric(body.shifting)
+    coupling, arm = r.load_matrix(body.coupling), load(frame.arm)
     if r.trace(turning) == 0.0 and r.trace(shifting) == 0.0:
         return
     columns = d.columns[section.first_column :]
