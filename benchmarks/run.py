@@ -12,7 +12,8 @@ import tempfile
 from mbdcore.host.platforms import usable_cores
 
 NAMES = (
-    *("startup", "fmu_call", "master", "drop", "beam", "mechanism", "boom", "crane"),
+    *("startup", "build", "fmu_call", "master", "drop", "mechanism_drop", "robot", "beam"),
+    *("mechanism", "boom", "crane", "scaling"),
     *("source", "stepping", "exchange", "udp", "realtime"),
 )
 

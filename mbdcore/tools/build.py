@@ -65,8 +65,11 @@ def build(
         if progress:
             progress(len(finished) / len(paths))
 
+    # Recipes of one model wait for one compilation, so the first of each model goes first.
+    models = [variant.model.name for variant in variants]
+    order = sorted(range(len(models)), key=lambda i: models.index(models[i]) < i)
     with ThreadPoolExecutor(usable_cores()) as pool:
-        list(pool.map(write, variants, paths))
+        list(pool.map(lambda i: write(variants[i], paths[i]), order))
     return paths
 
 
