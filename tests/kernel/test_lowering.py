@@ -8,8 +8,8 @@ import pytest
 
 from mbdcore import MbdError
 from mbdcore.kernel.directory import packed
-from mbdcore.kernel.jit import Floats, inlined_kernel, kernel
-from mbdcore.kernel.records import Struct
+from mbdcore.kernel.jit import Floats, inlined_kernel, interpreted, kernel
+from mbdcore.kernel.records import Fields, Struct
 from support.native import compiled
 
 
@@ -214,3 +214,25 @@ def test_a_block_for_the_interpreter_is_refused():
     kernels = kernels_of(["with numba.objmode(r='float64'):\n        r = float(str(a))"])
     with pytest.raises(MbdError, match="case0 needs the Python interpreter"):
         compiled(kernels, memory(0)[1].dtype)
+
+
+def large_model(allocates):
+    """Enough kernels to be cut into units, around one that may allocate."""
+    source = "import numpy as np\n@kernel\ndef k0(m, allocates):\n"
+    source += "    if allocates:\n        m.result = np.zeros(m.numbers[0]).sum()\n"
+    source += "    m.x[m.numbers[0]] += m.x[m.numbers[1]]\n" * 60
+    source += "".join(f"@kernel\ndef k{k}(m, on):\n    m.scalar += {k}\n" for k in range(1, 160))
+    calls = "".join(f"    k{k}(m, {allocates})\n" for k in range(160))
+    namespace = {"kernel": kernel, "__name__": "large"}
+    exec(f"{source}@kernel\ndef run(m):\n{calls}", namespace)
+    return {"run": namespace["run"]}
+
+
+def test_a_large_model_is_refused_only_for_what_it_can_reach():
+    record, directory = memory(0)
+    with pytest.raises(MbdError, match="large.k0 cannot be made native: it allocates memory"):
+        compiled(large_model(True), directory.dtype)
+    kernels, (expected, _) = large_model(False), memory(0)
+    assert compiled(kernels, directory.dtype).run(record.ctypes.data, 0) == 0
+    interpreted(kernels["run"])(Fields(expected[0]))
+    assert record.tobytes() == expected.tobytes()

@@ -5,26 +5,23 @@ calls. Each method returns None for what it does not know, and Numba's own code 
 """
 
 import operator
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import Any
 
-from llvmlite import ir as llvm
 from numba import types
 from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.datamodel.packer import _flatten
 from numba.core.lowering import Lower
 from numba.core.unsafe.eh import exception_check
 from numba.cpython.builtins import do_minmax
 
-from mbdcore.kernel.lowering.emitter import FLAG, WORD, Emitter, Value, Word, constant, ref, typed
-from mbdcore.kernel.lowering.memory import Memory, Span, View, is_plain
+from mbdcore.kernel.lowering.convention import CallLower
+from mbdcore.kernel.lowering.emitter import FLAG, WORD, Value, Word, constant, ref, typed
+from mbdcore.kernel.lowering.memory import Span, View, is_plain
+from mbdcore.kernel.lowering.variables import Range
 
-RETURNED_NONE = -2
-"""Numba's other status of success, beside 0."""
 _NUMBER = types.Integer | types.Float | types.Boolean
 _ARITHMETIC = {
     operator.add: "fadd",
@@ -32,18 +29,6 @@ _ARITHMETIC = {
     operator.mul: "fmul",
     operator.truediv: "fdiv",
 }
-_STATUS = llvm.IntType(32)
-
-
-@dataclass(frozen=True)
-class Range:
-    start: Word
-    stop: Word
-    step: int
-    counter: Value = None
-    """Where the next index is kept, once a loop has begun."""
-    items: View | None = None
-    """The array that the indices are into, in a loop over its records or rows."""
 
 
 def lowering_for(context: Any, library: Any, descriptor: Any, typed_ir: Any, **more: Any) -> Any:
@@ -54,33 +39,7 @@ def lowering_for(context: Any, library: Any, descriptor: Any, typed_ir: Any, **m
     return (Lower if is_special else DirectLower)(context, library, descriptor, typed_ir, **more)
 
 
-class DirectLower(Lower):  # type: ignore[misc]
-    """A variable that is assigned once needs no memory, and may be a tuple, `View`, `Span` or
-    `Range` in Python. Numba has put the function into SSA form, so those are nearly all."""
-
-    tags_aliases: ClassVar[bool] = True
-    _never_raise: ClassVar[set[str]] = set()
-
-    def init(self) -> None:
-        self._known: dict[str, Any] = {}
-        self._slots: dict[str, Value] = {}
-        assigns = [s for b in self.blocks.values() for s in b.body if type(s) is ir.Assign]
-        self._assignments = Counter(s.target.name for s in assigns)
-
-    def extract_function_arguments(self) -> None:
-        self._emit = Emitter(self.builder)
-        self._memory = Memory(self._emit, self.context, self.tags_aliases)
-        packer = self.call_conv._get_arg_packer(self.fndesc.argtypes)
-        parts = packer._unflattener.unflatten(self.call_conv.get_arguments(self.function))
-        self.fnargs = list(map(self._received, self.fndesc.argtypes, parts))
-
-    def _received(self, kind: Any, parts: Any) -> Any:
-        if is_plain(kind):
-            return self._memory.view(kind, parts[4], [*parts[5], *parts[6]])
-        if isinstance(kind, types.BaseTuple):
-            return tuple(map(self._received, kind, parts))
-        return self.context.data_model_manager[kind].from_argument(self.builder, parts)
-
+class DirectLower(CallLower):
     def lower_function_body(self) -> Any:
         """Each block comes after those that dominate it, whose values it may use."""
         self.blkmap = {
@@ -100,13 +59,7 @@ class DirectLower(Lower):  # type: ignore[misc]
         for label in self.blocks.keys() - available.keys():
             self.builder.position_at_end(self.blkmap[label])
             self.builder.unreachable()
-        ends = (block.terminator for block in self.function.blocks)
-        if all(
-            constant(end.return_value) in (0, RETURNED_NONE)
-            for end in ends
-            if isinstance(end, llvm.Ret)
-        ):
-            self._never_raise.add(self.function.name)
+        self._note_whether_it_raises()
         return entry
 
     def lower_inst(self, statement: Any) -> None:
@@ -124,70 +77,6 @@ class DirectLower(Lower):  # type: ignore[misc]
 
     def debug_print(self, message: str) -> None:
         pass
-
-    # Variables
-
-    def storevar(self, value: Any, name: str, argidx: object = None) -> None:
-        if self._assignments[name] == 1:
-            self._known[name] = value
-        else:
-            self._emit.store(self._whole(value, self.typeof(name)), self._slot(name))
-
-    def loadvar(self, name: str) -> Value:
-        return self._whole(self._value(name), self.typeof(name))
-
-    def _value(self, name: str) -> Any:
-        if self._assignments[name] == 1:
-            return self._known[name]
-        slot = self._slot(name)
-        return self._emit.load(slot.type.pointee, slot)
-
-    def _slot(self, name: str) -> Value:
-        if name not in self._slots:
-            self._slots[name] = self._emit.slot(self.context.get_value_type(self.typeof(name)))
-        return self._slots[name]
-
-    def _whole(self, value: Any, kind: Any) -> Value:
-        """As Numba represents it."""
-        members: Any
-        match value:
-            case View():
-                return self._memory.descriptor(value, kind)
-            case int():
-                return WORD(value)
-            case tuple():
-                members = map(self._whole, value, kind)
-            case Span(start, stop):
-                members = start or 0, 2**63 - 1 if stop is None else stop, 1
-            case Range(start, stop, step, None):
-                members = start, stop, step
-            case _:
-                return value
-        whole = self.context.get_value_type(kind)
-        return self._emit.aggregate(whole, {str(i): m for i, m in enumerate(members)})
-
-    def _parts(self, value: Any, kind: Any) -> Any:
-        """An array as a `View`, a tuple as a tuple."""
-        if isinstance(value, View | tuple):
-            return value
-        if isinstance(kind, types.BaseTuple):
-            return tuple(self._emit.member(value, i) for i in range(len(kind)))
-        return self._memory.opened(kind, value)
-
-    def _cast(self, value: Any, given: Any, wanted: Any) -> Any:
-        if given is wanted or (isinstance(value, View) and is_plain(wanted)):
-            return value
-        if isinstance(given, types.BaseAnonymousTuple) and isinstance(wanted, types.BaseTuple):
-            return tuple(map(self._cast, self._parts(value, given), given, wanted))
-        return self.context.cast(self.builder, self._whole(value, given), given, wanted)
-
-    def _as(self, variable: Any, wanted: Any) -> Any:
-        cast = self._cast(self._value(variable.name), self.typeof(variable.name), wanted)
-        return WORD(cast) if isinstance(cast, int) else cast
-
-    def _view(self, variable: Any) -> View | None:
-        kind = self.typeof(variable.name)
-        return self._parts(self._value(variable.name), kind) if is_plain(kind) else None
 
     # Expressions
 
@@ -212,9 +101,8 @@ class DirectLower(Lower):  # type: ignore[misc]
         if signature.return_type != types.float64 or signature.args[0] != types.float64:
             return None
         left, exponent = self._as(expression.lhs, types.float64), self.typeof(expression.rhs.name)
-        may_raise = (
-            operation is operator.truediv and self.context.error_model.raise_on_fp_zero_division
-        )
+        checks_zero = self.context.error_model.raise_on_fp_zero_division
+        may_raise = operation is operator.truediv and checks_zero
         if operation is operator.pow and isinstance(exponent, types.IntegerLiteral):
             if not 0 < exponent.literal_value < 100:
                 return None
@@ -268,10 +156,8 @@ class DirectLower(Lower):  # type: ignore[misc]
 
     def _place(self, statement: Any) -> View | None:
         """Where a statement stores a number."""
-        stores = ir.SetAttr, ir.SetItem, ir.StaticSetItem
-        if type(statement) not in stores or not isinstance(
-            self.typeof(statement.value.name), _NUMBER
-        ):
+        is_store = type(statement) in (ir.SetAttr, ir.SetItem, ir.StaticSetItem)
+        if not (is_store and isinstance(self.typeof(statement.value.name), _NUMBER)):
             return None
         if type(statement) is ir.SetAttr:
             place = self._field(statement.target, statement.attr)
@@ -292,10 +178,9 @@ class DirectLower(Lower):  # type: ignore[misc]
             return None
         kind, value = self.typeof(index.name), self._value(index.name)
         is_tuple = isinstance(kind, types.BaseTuple)
+        parts, items = (kind, self._parts(value, kind)) if is_tuple else ([kind], [value])
         indices = []
-        for part, item in zip(
-            *((kind, self._parts(value, kind)) if is_tuple else ([kind], [value])), strict=True
-        ):
+        for part, item in zip(parts, items, strict=True):
             if isinstance(part, types.IntegerLiteral):
                 item = part.literal_value
             elif isinstance(part, types.Integer):
@@ -352,12 +237,11 @@ class DirectLower(Lower):  # type: ignore[misc]
         builtin = callee.typing_key if isinstance(callee, types.Function) else None
         kinds = [self.typeof(argument.name) for argument in arguments]
         if builtin in (min, max) and all(isinstance(k, types.Integer | types.Float) for k in kinds):
-            values, wanted = [self.loadvar(a.name) for a in arguments], signature.return_type
+            values = [self.loadvar(argument.name) for argument in arguments]
             test = operator.lt if builtin is min else operator.gt
             kinds = list(map(types.unliteral, kinds))
-            return self._cast(
-                do_minmax(self.context, self.builder, kinds, values, test), wanted, kind
-            )
+            chosen = do_minmax(self.context, self.builder, kinds, values, test)
+            return self._cast(chosen, signature.return_type, kind)
         if builtin is len and (view := self._view(arguments[0])):
             return self._cast(self._memory.extent(view, 0), types.int64, kind)
         if builtin is range and kind == types.range_state64_type:
@@ -368,52 +252,3 @@ class DirectLower(Lower):  # type: ignore[misc]
         if builtin is slice and len(arguments) == 2 and are_bounds:
             return Span(*map(self._word, arguments))
         return None
-
-    def _word(self, variable: Any) -> Word | None:
-        kind = self.typeof(variable.name)
-        if isinstance(kind, types.IntegerLiteral):
-            return kind.literal_value
-        return None if kind == types.none else constant(self._as(variable, types.int64))
-
-    def _kernel_call(self, kind: Any, dispatcher: Any, signature: Any, arguments: Any) -> Any:
-        """By Numba's convention: `int32 f(result*, exception**, arguments...)`."""
-        compiled, returned = dispatcher.overloads.get(signature.args), signature.return_type
-        is_starred = any(
-            isinstance(k, types.StarArgTuple | types.StarArgUniTuple) for k in signature.args
-        )
-        if is_starred or len(arguments) != len(signature.args):
-            return None
-        if compiled is None or isinstance(returned, types.Optional | types.Phantom):
-            return None
-        function = self.module.get_global(compiled.fndesc.mangled_name)
-        result = self._emit.slot(function.args[0].type.pointee)
-        passed = [f"ptr {ref(result)}", f"ptr {ref(self.function.args[1])}"]
-        for argument, wanted in zip(arguments, signature.args, strict=True):
-            passed += self._passed(self._as(argument, wanted), wanted)
-        status = self._emit.result(_STATUS, f"call i32 {ref(function)}({', '.join(passed)})")
-        if function.name not in self._never_raise:
-            self._propagate(status)
-        if returned == types.none:
-            return self._cast(self.context.get_dummy_value(), returned, kind)
-        value = self._emit.load(result.type.pointee, result)
-        value = self.context.get_returned_value(self.builder, returned, value)
-        return self._cast(value, returned, kind)
-
-    def _passed(self, value: Any, kind: Any) -> list[str]:
-        if is_plain(kind):
-            return self._memory.arguments(self._parts(value, kind))
-        if isinstance(kind, types.BaseTuple):
-            items = map(self._passed, self._parts(value, kind), kind)
-            return [text for item in items for text in item]
-        model = self.context.data_model_manager[kind]
-        parts = _flatten([model.as_argument(self.builder, self._whole(value, kind))])
-        return list(map(typed, parts))
-
-    def _propagate(self, status: Value) -> None:
-        """Return at once with a callee's exception."""
-        builder = self.builder
-        raised = builder.and_(
-            *(builder.icmp_signed("!=", status, _STATUS(ok)) for ok in (0, RETURNED_NONE))
-        )
-        with builder.if_then(raised, likely=False):
-            builder.ret(status)

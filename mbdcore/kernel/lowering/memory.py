@@ -8,7 +8,7 @@ store to one field changes no other, and it keeps values in registers and vector
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -68,6 +68,11 @@ def is_plain(kind: Any) -> bool:
     )
 
 
+def _size(element: Any) -> int:
+    is_record = isinstance(element, types.Record)
+    return int(element.size if is_record else getattr(element, "bitwidth", 8) // 8)
+
+
 class Memory:
     def __init__(self, emitter: Emitter, context: Any, tagged: bool) -> None:
         self._emit, self._context, self._tagged = emitter, context, tagged
@@ -89,13 +94,13 @@ class Memory:
     def arguments(self, view: View) -> list[str]:
         """The descriptor's members, as Numba passes them to a function."""
         shape = self.shape(view)
-        sizes = reduce(self._emit.multiply, shape), self._size(view.element)
+        sizes = reduce(self._emit.multiply, shape), _size(view.element)
         members = *sizes, retyped(view.data, "ptr"), *shape, *self._strides(view)
         return ["ptr null", "ptr null", *map(typed, members)]
 
     def descriptor(self, view: View, kind: Any) -> Value:
         shape, whole = self.shape(view), self._context.get_value_type(kind)
-        members = {"2": reduce(self._emit.multiply, shape), "3": self._size(view.element)}
+        members = {"2": reduce(self._emit.multiply, shape), "3": _size(view.element)}
         members[str(_DATA)] = view.data
         for part, sizes in ((_SHAPE, shape), (_STRIDES, self._strides(view))):
             members |= {f"{part}, {i}": size for i, size in enumerate(sizes)}
@@ -175,15 +180,7 @@ class Memory:
     def _fill(self, view: View, value: Value) -> None:
         emit, builder = self._emit, self._emit.builder
         if view.strides is None:
-            view = View(
-                *(
-                    view.element,
-                    view.data,
-                    [reduce(emit.multiply, self.shape(view))],
-                    None,
-                    view.field,
-                )
-            )
+            view = replace(view, shape=[reduce(emit.multiply, self.shape(view))])
         counter, count, before = emit.slot(WORD), self.extent(view, 0), dict(emit.available)
         test, body, end = (builder.append_basic_block("fill") for _ in range(3))
         emit.store(0, counter)
@@ -221,17 +218,10 @@ class Memory:
     def _strides(self, view: View) -> Sequence[Word]:
         if view.strides is not None:
             return view.strides
-        strides = [self._size(view.element)]
+        strides = [_size(view.element)]
         for axis in range(len(view.shape) - 1, 0, -1):
             strides.insert(0, self._emit.multiply(strides[0], self.extent(view, axis)))
         return strides
-
-    def _size(self, element: Any) -> int:
-        return int(
-            element.size
-            if isinstance(element, types.Record)
-            else getattr(element, "bitwidth", 8) // 8
-        )
 
     def _constant_word(self, pointer: Value) -> Value:
         return self._emit.pure(WORD, f"load i64, ptr {ref(pointer)}{self._invariant}")

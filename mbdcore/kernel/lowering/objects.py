@@ -65,8 +65,9 @@ def _emit(ir: str, platform: Platform) -> bytes:
         ir = _with_unwind_tables(ir)
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization = tuning.slp_vectorization = True
-    module, library = _optimised(ir, machine, tuning), llvm.ffi.lib
-    with llvm.ffi.OutputString() as error:
+    library = llvm.ffi.lib
+    with _parsed(ir, machine) as module, llvm.ffi.OutputString() as error:
+        _optimise(module, machine, tuning)
         if not (buffer := _generate_code(machine, module, 1, error)):
             raise RuntimeError(str(error))
     code = string_at(library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer))
@@ -82,18 +83,24 @@ def scalar_ir(lowered: Lowered) -> str:
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_interleaving = tuning.loop_unrolling = False
-    with _refusing(lowered):
-        return str(_optimised(lowered.ir, machine, tuning))
+    with _refusing(lowered), _parsed(lowered.ir, machine) as module:
+        _optimise(module, machine, tuning)
+        return str(module)
 
 
-def _optimised(ir: str, machine: Any, tuning: Any) -> Any:
+@contextmanager
+def _parsed(ir: str, machine: Any) -> Iterator[Any]:
+    """The module must be freed before its context, an order that the garbage collector ignores."""
     # Nothing in the IR depends on a pointer's size: records hold offsets, and Numba's own
     # structures are reached by field. The parser takes all alignments from this layout.
     layout = f'target datalayout = "{machine.target_data}"\n'
-    module = llvm.parse_assembly(layout + ir, llvm.create_context())
-    module.verify()
-    module.name = "model"
-    module.triple = machine.triple
+    with llvm.create_context() as context, llvm.parse_assembly(layout + ir, context) as module:
+        module.verify()
+        module.name, module.triple = "model", machine.triple
+        yield module
+
+
+def _optimise(module: Any, machine: Any, tuning: Any) -> None:
     for value in (*module.functions, *module.global_variables):
         if value.name.startswith(("mbd_", PART_PREFIX)):
             value.visibility = "hidden"
@@ -111,7 +118,6 @@ def _optimised(ir: str, machine: Any, tuning: Any) -> Any:
     }
     if missing := undefined - C_FUNCTIONS:
         raise _MissingSymbolsError(missing)
-    return module
 
 
 def _with_unwind_tables(ir: str) -> str:

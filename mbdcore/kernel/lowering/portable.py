@@ -24,7 +24,8 @@ from numba.extending import is_jitted
 from mbdcore.errors import MbdError
 from mbdcore.kernel.child import call_in_child
 from mbdcore.kernel.jit import RAISED, python_function, reachable, used_names
-from mbdcore.kernel.lowering.function import RETURNED_NONE, DirectLower, lowering_for
+from mbdcore.kernel.lowering.convention import RETURNED_NONE
+from mbdcore.kernel.lowering.function import DirectLower, lowering_for
 from mbdcore.kernel.lowering.shortcuts import take_shortcuts
 from mbdcore.kernel.lowering.units import Units
 
