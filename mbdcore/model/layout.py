@@ -134,6 +134,8 @@ def _pack(slots: _Slots) -> tuple[np.dtype[np.void], list[int]]:
         for name, (section, dtype, shape) in slots.items():
             if section == wanted:
                 formats[name] = np.dtype((storable(dtype), shape)) if shape else np.dtype(dtype)
+                if np.dtype(dtype).names:  # a record's arrays may then be aligned for vector loads
+                    position += position % 16
                 offsets.append(position)
                 position += -(-formats[name].itemsize // 8) * 8
         ends.append(position)

@@ -33,6 +33,11 @@ SPEED_JUMP Z / h in speed. The energy of that miss is exactly what the step damp
 JUMP_ORDER = 6
 """The power of h in that energy."""
 
+_LEGENDRE = np.polynomial.legendre.legvander(2 * NODES - 1, 2) * np.sqrt(2 * _POWERS + 1)
+SPEED_SERIES = (_LEGENDRE.T * WEIGHTS) @ SPEED_FROM_DISPLACEMENT
+"""With D the stage displacements from the step's start, the parabola through the stage speeds has
+the coefficients SPEED_SERIES D / h in the orthonormal Legendre polynomials. The first is D₃ / h."""
+
 # Pₑ = outer(RIGHT, LEFT). The complex one is doubled, since its conjugate adds the same real part.
 REAL_ROOT = float(_eigenvalues[_real].real)
 REAL_LEFT, REAL_RIGHT = _left[_real].real.copy(), _right[:, _real].real.copy()

@@ -5,6 +5,9 @@ from typing import Annotated, NamedTuple
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.kernel.records import Struct
 
+_ROUNDING = 1e-15
+"""A relative offset that is not worth closing."""
+
 
 class Ramp(NamedTuple):
     value: float
@@ -81,6 +84,11 @@ def plan_path(
     path.reference[0], path.reference[1], path.reference[2] = given.value, speed, 0.5 * acceleration
 
     offset, closing_time = path.position - given.value, max(duration, settling_time)
+    if abs(offset) + abs(offset_speed) * closing_time <= _ROUNDING * abs(given.value):
+        path.offset[0] = path.offset[1] = path.offset[2] = path.offset[3] = path.offset_speed = 0.0
+        path.position = given.value + duration * (speed + duration * path.reference[2])
+        path.speed = speed + acceleration * duration
+        return
     path.offset[0], path.offset[1] = offset, offset_speed
     path.offset[2], path.offset[3] = closing_cubic(offset, offset_speed, closing_time)
     path.position, path.speed = path_at(path, duration)
@@ -88,9 +96,15 @@ def plan_path(
 
 
 @kernel
+def path_cubic(path: SmoothPath) -> tuple[float, float, float, float]:
+    """The position over the planned step, by rising power of the time."""
+    reference, offset = path.reference, path.offset
+    return reference[0] + offset[0], reference[1] + offset[1], reference[2] + offset[2], offset[3]
+
+
+@kernel
 def path_at(path: SmoothPath, t: float) -> tuple[float, float]:
     """Position and speed at the time t within the planned step."""
-    linear, quadratic = path.reference[1] + path.offset[1], path.reference[2] + path.offset[2]
-    cubic = path.offset[3]
-    position = path.reference[0] + path.offset[0] + t * (linear + t * (quadratic + t * cubic))
+    start, linear, quadratic, cubic = path_cubic(path)
+    position = start + t * (linear + t * (quadratic + t * cubic))
     return position, linear + t * (2.0 * quadratic + 3.0 * t * cubic)

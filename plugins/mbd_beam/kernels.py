@@ -6,20 +6,21 @@ from types import ModuleType
 from typing import NamedTuple
 
 from mbd_beam.variables import BeamVariables
+from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import vector_kernel
 from mbdcore.mechanics.beam.limits import allowed_slope, buckling_load
 from mbdcore.mechanics.beam.loads import (
     Stage,
-    bending_moment,
+    find_moments,
     largest_crest,
-    largest_moment,
     longest_convergent_step,
     root_force,
+    root_moment,
 )
 from mbdcore.model import OK, kernel
 from mbdcore.model.exchange import Kernel
 from mbdcore.numerics import radau
-from mbdcore.numerics.signals import Ramp, path_at, plan_path, start_path
+from mbdcore.numerics.signals import Ramp, path_cubic, plan_path, start_path
 from mbdcore.numerics.step_budget import MOST_DEBT, repaid
 from mbdcore.numerics.step_control import next_step
 
@@ -94,6 +95,7 @@ def kernels_for(solver: ModuleType, failures: Failures) -> dict[str, Kernel]:
         if not settle(m.beam, m.tables, m.state, m.scratch):
             return buckled
         hold_peaks(m)
+        _publish_ports(m)  # a coupled start goes on from these, even if they are too large
         return check_slope(m)
 
     @kernel
@@ -113,10 +115,12 @@ def kernels_for(solver: ModuleType, failures: Failures) -> dict[str, Kernel]:
         t, tries_left, capped = 0.0, m.step_cap or math.inf, False
         while True:
             span, wanted = duration - t, min(m.wanted_step, longest)
-            count = _step_count(span, wanted)
-            if count > tries_left:  # the method is L-stable, so longer steps only cost accuracy
-                count, capped = max(tries_left, _step_count(span, convergent)), True
-            h = span / count
+            count, h = 1.0, span
+            if span * (1.0 - _ROUNDING) > wanted or tries_left < 1.0:
+                count = _step_count(span, wanted)
+                if count > tries_left:  # the method is L-stable, so longer steps only cost accuracy
+                    count, capped = max(tries_left, _step_count(span, convergent)), True
+                h = span / count
             if not m.step_debt + count < MOST_DEBT:
                 m.needed_step = h
                 return too_many_steps
@@ -134,9 +138,11 @@ def kernels_for(solver: ModuleType, failures: Failures) -> dict[str, Kernel]:
                 if tries_left >= 2.0 and not capped:
                     continue
                 capped = True
+            beam.moment_limit = m.peak_bending_moment * m.per_mass * m.per_length
             accept_step(beam, m.tables, m.state, m.scratch)
             hold_peaks(m)
-            status = check_axial_force(m) or check_slope(m)
+            has_axial_force = beam.axial_moves or m.first_axial_force != 0.0
+            status = (check_axial_force(m) if has_axial_force else OK) or check_slope(m)
             if status != OK or count == 1.0:
                 m.capped_steps += capped
                 return status
@@ -155,6 +161,9 @@ def kernels_for(solver: ModuleType, failures: Failures) -> dict[str, Kernel]:
 def _set_scales(m: BeamVariables) -> None:
     beam = m.beam
     m.mass = m.density * m.area * m.length
+    m.per_mass, m.per_length = 1.0 / m.mass, 1.0 / m.length
+    for point in range(len(beam.arms)):
+        beam.arms[point] = 1.0 - point / (len(beam.arms) - 1)
     beam.bending_scale = m.youngs_modulus * m.second_moment / (m.mass * m.length**3)
     beam.axial_scale = m.youngs_modulus * m.area / (m.mass * m.length)
     beam.tip_mass = m.tip_mass / m.mass
@@ -190,7 +199,7 @@ def _plan_steps(m: BeamVariables, duration: float) -> tuple[float, float]:
     plan_path(m.path, given, m.slider_position_has_slope != 0, duration, SETTLING_STEPS * longest)
     travel = abs(m.path.position - start)
     if travel * longest > _SLIDER_TRAVEL * m.length * duration:
-        longest = _SLIDER_TRAVEL * m.length * duration / travel
+        longest = _travel_time(m, travel, duration)
     if m.tip_axial_force != m.first_axial_force or m.tip_axial_force_slope != 0.0:
         beam.axial_moves = True
     # Axial waves are far faster, so they set the step only once something has excited them.
@@ -203,18 +212,27 @@ def _plan_steps(m: BeamVariables, duration: float) -> tuple[float, float]:
 
 
 @kernel
+def _travel_time(m: BeamVariables, travel: float, duration: float) -> float:
+    out_of_line()
+    return _SLIDER_TRAVEL * m.length * duration / travel
+
+
+@kernel
 def _step_count(span: float, longest: float) -> float:
+    out_of_line()  # or its division would be made ahead of the need
     count = span / longest * (1.0 - _ROUNDING)
     return float(max(math.ceil(count), 1)) if count < MOST_DEBT else count
 
 
 @vector_kernel
 def _set_stages(m: BeamVariables, t: float, h: float) -> None:
-    per_length = 1.0 / m.length
+    inline()
+    c0, c1, c2, c3 = path_cubic(m.path)
+    c0, c1, c2, c3 = c0 * m.per_length, c1 * m.per_length, c2 * m.per_length, c3 * m.per_length
     for k in range(3):
         stage, time = m.beam.stages[k], t + radau.NODES[k] * h
-        position, speed = path_at(m.path, time)
-        stage.slider, stage.slider_speed = on_beam(m, position * per_length), speed * per_length
+        stage.slider = on_beam(m, c0 + time * c1 + (time * time) * (c2 + time * c3))
+        stage.slider_speed = c1 + time * (2.0 * c2 + time * (3.0 * c3))
         set_loads(m, stage, time)
 
 
@@ -224,39 +242,67 @@ def on_beam(m: BeamVariables, slider: float) -> float:
     return float(min(max(slider, 0.5 * m.slider_range[0]), 1.0))
 
 
-@kernel
+@vector_kernel
 def set_loads(m: BeamVariables, stage: Stage, t: float) -> None:
-    per_mass, per_length = 1.0 / m.mass, 1.0 / m.length
+    per_mass, per_length = m.per_mass, m.per_length
     stage.tip_force = (m.tip_force + m.tip_force_slope * t) * per_mass
-    stage.tip_moment = (m.tip_moment + m.tip_moment_slope * t) * per_mass * per_length
-    stage.body_load = -(m.gravity + m.base_acceleration + m.base_acceleration_slope * t)
+    stage.tip_moment = (m.tip_moment + m.tip_moment_slope * t) * (per_mass * per_length)
+    stage.body_load = -(m.gravity + m.base_acceleration) - m.base_acceleration_slope * t
     stage.axial_force = (m.tip_axial_force + m.tip_axial_force_slope * t) * per_mass
     stage.tension = stage.axial_force * per_length
 
 
 @kernel
 def hold_peaks(m: BeamVariables) -> None:
-    """Set the outputs that have held peaks, and raise those. Runs after each internal step."""
-    beam, moment_unit = m.beam, m.mass * m.length
-    m.top_energy = max(m.top_energy, beam.strain_energy + beam.kinetic_energy)
-    m.tip_deflection, m.bending_moment = beam.tip_deflection, largest_moment(beam) * moment_unit
-    m.slider_force, m.root_force = beam.reaction * m.mass, root_force(beam) * m.mass
-    if not m.pinned:
-        m.root_moment = -bending_moment(beam, 0) * moment_unit
+    """Runs after each internal step."""
+    beam = m.beam
+    energy, tip = beam.strain_energy + beam.kinetic_energy, abs(beam.tip_deflection)
+    slider, root = abs(beam.reaction * m.mass), abs(root_force(beam) * m.mass)
+    moment = abs(_root_moment(m))
+    # Most steps raise no peak, and a test costs less than a choice and a store.
+    if energy > m.top_energy:
+        m.top_energy = energy
+    if tip > m.peak_tip_deflection:
+        m.peak_tip_deflection = tip
+    if slider > m.peak_slider_force:
+        m.peak_slider_force = slider
+    if root > m.peak_root_force:
+        m.peak_root_force = root
+    if moment > m.peak_root_moment:
+        m.peak_root_moment = moment
+    if not beam.has_low_moments:
+        _hold_peak_moment(m)
+
+
+@kernel
+def _root_moment(m: BeamVariables) -> float:
+    return 0.0 if m.pinned else -root_moment(m.beam) * (m.mass * m.length)
+
+
+@kernel
+def _hold_peak_moment(m: BeamVariables) -> None:
+    out_of_line()
+    moment_unit = m.mass * m.length
+    m.bending_moment = find_moments(m.beam) * moment_unit
     if m.bending_moment > 0.9 * m.peak_bending_moment:
-        largest = max(m.bending_moment, largest_crest(beam) * moment_unit)
+        largest = max(m.bending_moment, largest_crest(m.beam) * moment_unit)
         m.peak_bending_moment = max(m.peak_bending_moment, largest)
-    m.peak_tip_deflection = max(m.peak_tip_deflection, abs(m.tip_deflection))
-    m.peak_slider_force = max(m.peak_slider_force, abs(m.slider_force))
-    m.peak_root_force = max(m.peak_root_force, abs(m.root_force))
-    m.peak_root_moment = max(m.peak_root_moment, abs(m.root_moment))
+
+
+@kernel
+def _publish_ports(m: BeamVariables) -> None:
+    m.tip_deflection, m.root_moment = m.beam.tip_deflection, _root_moment(m)
+    m.slider_force, m.root_force = m.beam.reaction * m.mass, root_force(m.beam) * m.mass
 
 
 @kernel
 def publish(m: BeamVariables) -> None:
     beam = m.beam
+    _publish_ports(m)
     m.tip_velocity, m.tip_extension = beam.tip_velocity, beam.tip_extension
     m.energy, m.work = beam.energy * m.mass, beam.work * m.mass
+    if beam.has_low_moments:
+        m.bending_moment = find_moments(beam) * (m.mass * m.length)
     m.dissipated_energy = beam.loss * m.mass
     m.slider_location = beam.stages[2].slider * m.length
     stride = (len(beam.deflections) - 1) // (len(m.shape) - 1)

@@ -100,6 +100,8 @@ class BeamVariables(StepCap, _LoadsAndMotion):
 
     path: Annotated[SmoothPath, Work(dtype=SmoothPath.dtype)]
     mass: Annotated[float, Work()]
+    per_mass: Annotated[float, Work()]
+    per_length: Annotated[float, Work()]
     first_axial_force: Annotated[float, Work()]
     # Step control: the error, taken against `top_energy`, allows `wanted_step`.
     bending_step: Annotated[float, Work()]

@@ -4,7 +4,8 @@ Lengths along the beam are fractions of its length. Deflections and time are SI.
 are divided by the beam's own mass, and moments by that mass and the length.
 
 A solver is a module with `settle`, `prepare_step`, `try_step`, `accept_step`, `steepest_slope` and
-`measure`. Each takes a `Beam`, and the solver's own tables, state and scratch space.
+`measure`. Each takes a `Beam`, and the solver's own tables, state and scratch space. Over a step,
+the stages' loads must be ramps.
 
 Its continuous form is a module with `gather`, `rates` and `observe_rates`. Their vector of states
 holds the bending coordinates, the axial ones, and then the speeds of both.
@@ -15,9 +16,11 @@ from typing import Annotated
 
 import numpy as np
 
+from mbdcore.kernel.hints import inline
 from mbdcore.kernel.jit import Floats, kernel, vector_kernel
 from mbdcore.kernel.records import Array, Struct
 from mbdcore.kernel.sized import Sized
+from mbdcore.numerics.vectors import Vector
 
 _FEWEST_INTERVALS = 10
 _SLOWEST_CONTRACTION = 0.3
@@ -48,11 +51,15 @@ class Beam(Sized):
     tip_mass: float
     mass_damping: float
     stiffness_damping: float
+    arms: Annotated[Floats, "points"]
+    """The points' distances from the tip."""
     # Given for a step. The last stage is its end, and is the one that `settle` uses.
     step: float
     stages: Annotated[Array[Stage], 3]
     axial_moves: bool
     """Something has disturbed the axial equilibrium."""
+    moment_limit: float
+    """No bending moment that is lower need be found."""
     support_offset: float
     """In the continuous form: the deflection at which the slider carries nothing."""
     regularization: float
@@ -69,9 +76,14 @@ class Beam(Sized):
     """The mass times its acceleration, summed over the beam."""
     inertia_at_slider: float
     """The moment about the slider of that sum's part beyond it."""
+    has_low_moments: bool
+    """A solver has shown that, and has left `inertia_moments` to `measure`, but for the root's."""
     inertia_moments: Annotated[Floats, "points"]
     deflections: Annotated[Floats, "points"]
     """Without an axial force, a solver may leave them to `measure`."""
+    # From `find_moments`
+    moments: Annotated[Floats, "points"]
+    """Of bending, positive where they lift the tip."""
     # From `measure`
     energy: float
     tip_velocity: float
@@ -131,39 +143,82 @@ def geometric_passes(beam: Beam) -> int:
 
 
 @vector_kernel
-def _moment(beam: Beam, x: float, inertia_moment: float, deflection: float) -> float:
-    # The equilibrium of the part beyond x is far more accurate than the curvature.
-    arm, now = 1.0 - x, beam.stages[2]
-    moment = now.tip_force * arm + now.tip_moment - inertia_moment
-    moment += now.body_load * arm * (0.5 * arm + beam.tip_mass)
-    moment -= now.tension * (beam.tip_deflection - deflection)
-    return moment + beam.reaction * max(now.slider - x, 0.0)
+def _applied_powers(beam: Beam) -> Vector:
+    """The loads' moment about a point that is not deflected, by powers of its distance to the tip.
 
-
-@kernel
-def bending_moment(beam: Beam, point: int) -> float:
-    """The bending moment at one of the points, positive where it lifts the tip."""
-    x = point * (1.0 / (len(beam.deflections) - 1))
-    return _moment(beam, x, beam.inertia_moments[point], beam.deflections[point])
+    The equilibrium of the part beyond it gives the moment far more accurately than the curvature.
+    """
+    now = beam.stages[2]
+    at_tip = now.tip_force + now.body_load * beam.tip_mass
+    return now.tip_moment - now.tension * beam.tip_deflection, at_tip, 0.5 * now.body_load
 
 
 @vector_kernel
-def largest_moment(beam: Beam) -> float:
-    """The largest magnitude at the points and at the slider."""
-    largest = abs(_moment(beam, beam.stages[2].slider, beam.inertia_at_slider, 0.0))
-    for point in range(len(beam.deflections)):
-        largest = max(largest, abs(bending_moment(beam, point)))
+def root_moment(beam: Beam) -> float:
+    """The bending moment at the root."""
+    constant, linear, quadratic = _applied_powers(beam)
+    reaction = beam.reaction * beam.stages[2].slider
+    return float(constant + linear + quadratic + reaction - beam.inertia_moments[0])
+
+
+@vector_kernel
+def _slider_moment(beam: Beam) -> float:
+    (constant, linear, quadratic), arm = _applied_powers(beam), 1.0 - beam.stages[2].slider
+    return constant + arm * (linear + arm * quadratic) - beam.inertia_at_slider
+
+
+@vector_kernel
+def moments_are_low(beam: Beam, inertia_square: float) -> bool:
+    """Whether the moments at the supports show that none is above `moment_limit`.
+
+    `inertia_square` is the integral of the squared acceleration over the mass. Over a free length
+    l, a net load w moves the moment from its chord by at most |w| ξ (1 - ξ) √(l³ / 3) at the
+    fraction ξ, by Cauchy and Schwarz.
+    """
+    inline()
+    now = beam.stages[2]
+    if now.tension != 0.0:
+        return False
+    load, limit, span, overhang = now.body_load, beam.moment_limit, now.slider, 1.0 - now.slider
+    square = inertia_square + load * (load * (1.0 + beam.tip_mass) - 2.0 * beam.inertia_force)
+    at_slider = _slider_moment(beam)
+    in_overhang = square * overhang**3 < _room(limit, now.tip_moment, at_slider)
+    return in_overhang and square * span**3 < _room(limit, root_moment(beam), at_slider)
+
+
+@vector_kernel
+def _room(limit: float, near: float, far: float) -> float:
+    """Up to which |w|² l³ the moment between two ends stays within the limit."""
+    # Margins a and b hold a bulge K ξ (1 - ξ) up to K = (√a + √b)², which is ≥ a + b + 2 min(a, b).
+    margin = limit - max(abs(near), abs(far))
+    bulge = 2.0 * (limit + margin) - abs(near + far)
+    return 3.0 * bulge * bulge if margin > 0.0 else -math.inf
+
+
+@vector_kernel
+def find_moments(beam: Beam) -> float:
+    """Set the points' `moments`. Gives the largest magnitude, there and at the slider."""
+    reaction, tip = beam.reaction, len(beam.moments) - 1
+    overhang, tension = 1.0 - beam.stages[2].slider, beam.stages[2].tension
+    constant, linear, quadratic = _applied_powers(beam)
+    for point in range(tip):
+        arm = beam.arms[point]
+        moment = constant - beam.inertia_moments[point] + arm * (linear + arm * quadratic)
+        moment += tension * beam.deflections[point] + reaction * max(arm - overhang, 0.0)
+        beam.moments[point] = moment
+    beam.moments[tip], largest = beam.stages[2].tip_moment, abs(_slider_moment(beam))
+    for point in range(tip + 1):
+        largest = max(largest, abs(beam.moments[point]))
     return largest
 
 
 @vector_kernel
 def largest_crest(beam: Beam) -> float:
     """The largest magnitude between the points, by parabolas that keep off the slider's kink."""
-    intervals = len(beam.deflections) - 1
-    slider = beam.stages[2].slider * intervals
-    largest, middle, right = 0.0, bending_moment(beam, 0), bending_moment(beam, 1)
+    intervals = len(beam.moments) - 1
+    slider, largest = beam.stages[2].slider * intervals, 0.0
     for point in range(1, intervals):
-        left, middle, right = middle, right, bending_moment(beam, point + 1)
+        left, middle, right = beam.moments[point - 1], beam.moments[point], beam.moments[point + 1]
         rise, bend = 0.5 * (right - left), left - 2.0 * middle + right
         if abs(rise) < abs(bend) and abs(point - slider) >= 1.0:
             largest = max(largest, abs(middle - 0.5 * rise * rise / bend))

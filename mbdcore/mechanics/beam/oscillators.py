@@ -1,17 +1,26 @@
 """Uncoupled modes of unit mass, p'' + c p' + k p = f, under the Radau IIA method.
 
 The kernels that take a mode's index are meant for the body of a loop over the modes. In all of them
-z holds the three stages' displacements beyond coasting.
+d holds the three stages' displacements from the step's start. Each operation in them is paid for
+every mode and step, so whatever depends only on the step size is in `set_step`'s tables.
+
+Forces and speeds over a step are series of the orthonormal Legendre polynomials, so that the
+integral of a product is a dot product. A ramp has two terms: its mean and its tilt.
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
+from mbdcore.kernel.hints import out_of_line
 from mbdcore.kernel.jit import Floats, kernel, vector_kernel
 from mbdcore.kernel.sized import Sized
 from mbdcore.numerics import radau
 from mbdcore.numerics.linear import diagonalize
-from mbdcore.numerics.vectors import Vector, load, scale
+from mbdcore.numerics.vectors import Vector, load
+
+_END_TILT = math.sqrt(3.0)
+"""What a unit tilt adds at the step's end."""
+_STAGE_TILTS = _END_TILT * (2.0 * radau.NODES - 1.0)
 
 
 class Oscillators(Sized):
@@ -19,8 +28,24 @@ class Oscillators(Sized):
     speed: Annotated[Floats, "modes"]
     stiffness: Annotated[Floats, "modes"]
     damping: Annotated[Floats, "modes"]
+    # The stage displacements at the present step size
     response: Annotated[Floats, (3, 3, "modes")]
-    """Stage displacements per stage force, for the present step size."""
+    """Per stage force."""
+    per_speed: Annotated[Floats, (3, "modes")]
+    per_mean: Annotated[Floats, (3, "modes")]
+    per_tilt: Annotated[Floats, (3, "modes")]
+    rule: Annotated[Floats, 10]
+    """A `Rule`. As constants, its weights would be put together anew for every mode."""
+
+
+class Rule(NamedTuple):
+    """The weights of d in the speed series' last two terms, and in the speed at the step's end."""
+
+    tilt: Vector
+    bend: Vector
+    end_speed: Vector
+    rate: float
+    """1 / h"""
 
 
 @kernel
@@ -52,7 +77,12 @@ def add_point_mass(
 
 @vector_kernel
 def set_step(modes: Oscillators, h: float) -> None:
-    """Fill `response` for steps of h."""
+    """Fill the tables for steps of h."""
+    out_of_line()
+    for k in range(3):
+        modes.rule[k], modes.rule[3 + k] = radau.SPEED_SERIES[1, k], radau.SPEED_SERIES[2, k]
+        modes.rule[6 + k] = radau.SPEED_FROM_DISPLACEMENT[2, k] * (1.0 / h)
+    modes.rule[9] = 1.0 / h
     real_root, complex_root = h * radau.REAL_ROOT, h * radau.COMPLEX_ROOT
     for i in range(len(modes.position)):
         damping, stiffness = modes.damping[i], modes.stiffness[i]
@@ -61,72 +91,80 @@ def set_step(modes: Oscillators, h: float) -> None:
         paired = complex_root * complex_root * divisor.conjugate()
         paired *= 1.0 / (divisor.real**2 + divisor.imag**2)
         for k in range(3):
+            steady = ramp = 0.0
             for j in range(3):
                 response = (radau.COMPLEX_RIGHT[k] * radau.COMPLEX_LEFT[j] * paired).real
                 response += radau.REAL_RIGHT[k] * radau.REAL_LEFT[j] * real
                 modes.response[k, j, i] = response
+                steady, ramp = steady + response, ramp + response * radau.NODES[j]
+            modes.per_speed[k, i] = h * (radau.NODES[k] - stiffness * ramp) - damping * steady
+            modes.per_mean[k, i] = steady
+            modes.per_tilt[k, i] = _END_TILT * (2.0 * ramp - steady)
 
 
 @vector_kernel
-def respond(modes: Oscillators, i: int, force: Vector) -> Vector:
-    """The z that these stage forces cause."""
-    r, (f0, f1, f2) = modes.response, force
+def ramp_terms(first: float, last: float) -> tuple[float, float]:
+    """The mean and the tilt of a ramp, from its values at the first and last stage."""
+    tilt = (last - first) * float(1.0 / (_STAGE_TILTS[2] - _STAGE_TILTS[0]))
+    return last - _END_TILT * tilt, tilt
+
+
+@vector_kernel
+def ramp_end(mean: float, tilt: float) -> float:
+    return mean + _END_TILT * tilt
+
+
+@vector_kernel
+def displacements(modes: Oscillators, i: int, mean: float, tilt: float) -> Vector:
+    """The d of a mode under a ramp of force."""
+    v, net = modes.speed[i], mean - modes.stiffness[i] * modes.position[i]
+    a, b, c = modes.per_speed, modes.per_tilt, modes.per_mean
     return (
-        r[0, 0, i] * f0 + r[0, 1, i] * f1 + r[0, 2, i] * f2,
-        r[1, 0, i] * f0 + r[1, 1, i] * f1 + r[1, 2, i] * f2,
-        r[2, 0, i] * f0 + r[2, 1, i] * f1 + r[2, 2, i] * f2,
+        a[0, i] * v + b[0, i] * tilt + c[0, i] * net,
+        a[1, i] * v + b[1, i] * tilt + c[1, i] * net,
+        a[2, i] * v + b[2, i] * tilt + c[2, i] * net,
     )
 
 
 @vector_kernel
-def coast(modes: Oscillators, i: int, h: float) -> Vector:
-    """A mode's stage positions if it kept its speed."""
-    p, v = modes.position[i], modes.speed[i]
-    return p + radau.NODES[0] * h * v, p + radau.NODES[1] * h * v, p + h * v
+def add_response(modes: Oscillators, i: int, d: Vector, force: Vector) -> Vector:
+    """The d with these stage forces as well."""
+    r, (f0, f1, f2) = modes.response, force
+    return (
+        d[0] + r[0, 0, i] * f0 + r[0, 1, i] * f1 + r[0, 2, i] * f2,
+        d[1] + r[1, 0, i] * f0 + r[1, 1, i] * f1 + r[1, 2, i] * f2,
+        d[2] + r[2, 0, i] * f0 + r[2, 1, i] * f1 + r[2, 2, i] * f2,
+    )
 
 
 @vector_kernel
-def displacements(modes: Oscillators, i: int, h: float, force: Vector) -> Vector:
-    """The z of a mode under these stage forces, and its own stiffness and damping."""
-    p0, p1, p2 = coast(modes, i, h)
-    drag, k = modes.damping[i] * modes.speed[i], modes.stiffness[i]
-    net = force[0] - drag - k * p0, force[1] - drag - k * p1, force[2] - drag - k * p2
-    return respond(modes, i, net)
-
-
-@vector_kernel
-def weigh(weights: Vector, z: Vector) -> float:
+def weigh(weights: Vector, d: Vector) -> float:
     """A weighted sum over the stages. Unlike `vectors.dot`, it may be fused and reordered."""
-    return weights[0] * z[0] + weights[1] * z[1] + weights[2] * z[2]
-
-
-@vector_kernel
-def damped_energy(modes: Oscillators, i: int, h: float, z: Vector) -> float:
-    """The energy that the method itself takes from a mode in this step."""
-    position = weigh(load(radau.POSITION_JUMP), z)
-    speed = weigh(scale(1.0 / h, load(radau.SPEED_JUMP)), z)
-    return float(0.5 * (modes.stiffness[i] * position * position + speed * speed))
+    return weights[0] * d[0] + weights[1] * d[1] + weights[2] * d[2]
 
 
 @kernel
-def speed_rule(h: float) -> tuple[Vector, Vector, Vector]:
-    """The weights of z in each stage's change of speed."""
-    rows, rate = radau.SPEED_FROM_DISPLACEMENT, 1.0 / h
-    return scale(rate, load(rows[0])), scale(rate, load(rows[1])), scale(rate, load(rows[2]))
+def rule_of(modes: Oscillators) -> Rule:
+    return Rule(load(modes.rule, 0), load(modes.rule, 3), load(modes.rule, 6), modes.rule[9])
 
 
 @vector_kernel
-def move(
-    modes: Oscillators,
-    i: int,
-    h: float,
-    rule: tuple[Vector, Vector, Vector],
-    z: Vector,
-    force: Vector,
-) -> tuple[float, float]:
-    """Move a mode to the step's end. Gives the mean power of the stage forces, and of damping."""
-    v = modes.speed[i]
-    v0, v1, v2 = v + weigh(rule[0], z), v + weigh(rule[1], z), v + weigh(rule[2], z)
-    shares = radau.WEIGHTS[0] * v0, radau.WEIGHTS[1] * v1, radau.WEIGHTS[2] * v2
-    modes.position[i], modes.speed[i] = modes.position[i] + h * v + z[2], v2
-    return weigh(shares, force), modes.damping[i] * weigh(shares, (v0, v1, v2))
+def speed_series(rule: Rule, d: Vector) -> Vector:
+    """The speed over the step, times h."""
+    return d[2], weigh(rule.tilt, d), weigh(rule.bend, d)
+
+
+@vector_kernel
+def start_speed(rule: Rule, series: Vector, end_speed: float) -> float:
+    """By the series, which misses the mode's own by the method's error."""
+    return end_speed - series[1] * (2.0 * _END_TILT * rule.rate)
+
+
+@vector_kernel
+def damped_energy(strain: float, kinetic: float) -> float:
+    """What the method itself takes from modes in a step.
+
+    `strain` is the sum of their stiffness times the square of the series' last term, and `kinetic`
+    that of the squares by which the series misses their speeds at the start.
+    """
+    return 0.1 * strain + 0.5 * kinetic

@@ -7,30 +7,39 @@ the slider of everything that the basis leaves out (zero for the published metho
 geometric stiffness of the axial force. A step costs O(modes), or O(modes²) where N is not zero.
 """
 
+from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import Floats, kernel, vector_kernel
-from mbdcore.mechanics.beam.elements import hermite
-from mbdcore.mechanics.beam.loads import Beam, Stage, geometric_passes
+from mbdcore.mechanics.beam.compliance import Inverse, inverse_compliance, reactions_to
+from mbdcore.mechanics.beam.loads import Beam, Stage, geometric_passes, moments_are_low
 from mbdcore.mechanics.beam.oscillators import (
-    coast,
+    add_response,
     damped_energy,
     displacements,
-    move,
-    respond,
+    ramp_end,
+    ramp_terms,
+    rule_of,
     set_step,
-    speed_rule,
+    speed_series,
+    start_speed,
     weigh,
 )
 from mbdcore.mechanics.beam.projection import (
-    RESIDUAL_DEGREE,
+    BLOCK,
     Scratch,
     State,
     Tables,
-    mode_value,
+    cubic_rate,
+    cubic_value,
+    left_out,
+    left_out_slope,
+    locate_slider,
     project,
 )
 from mbdcore.numerics import radau
-from mbdcore.numerics.linear import factor_cholesky, solve_cholesky
-from mbdcore.numerics.vectors import Vector, load, scale, solve, store
+from mbdcore.numerics.linear import factor_cholesky, fill, solve_cholesky
+from mbdcore.numerics.vectors import Vector, load, store
+
+_Five = tuple[float, float, float, float, float]
 
 
 @kernel
@@ -39,9 +48,9 @@ def settle(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> bool:
     project(beam, tables, state, scratch)
     now, basis, position = beam.stages[2], state.basis, state.bending.position
     count, constraint, matrix = len(position), scratch.constraint[2], scratch.matrix
-    element, weights, _ = hermite(now.slider, len(tables.residual))
+    place = locate_slider(beam, tables, state, 2)
     for i in range(count):
-        constraint[i] = mode_value(basis.shapes, i, element, weights)
+        constraint[i] = cubic_value(state.shape_cubics[2], i, place)
     # A spring at the slider makes the stiffness definite, and the reaction makes up for it.
     spring = 1e5 * beam.bending_scale / now.slider**3
     for i in range(count):
@@ -54,7 +63,7 @@ def settle(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> bool:
         return False
     solve_cholesky(matrix, position, count)
     solve_cholesky(matrix, scratch.row, count)
-    residual = left_out(beam, tables, now)[0]
+    residual = left_out(state, 2, place)
     share = 1.0 - spring * residual
     flexibility = share * _dot(constraint, scratch.row) + residual
     beam.reaction = -_dot(constraint, position) / flexibility
@@ -63,91 +72,106 @@ def settle(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> bool:
     for i in range(len(state.axial.position)):
         force = now.axial_force * basis.tip_extension[i]
         state.axial.position[i] = force / state.axial.stiffness[i]
-    observe(beam, state)
+    fill(state.inertia, 0.0)
+    scratch.places[2] = place
+    observe(beam, state, scratch)
     return True
 
 
 @kernel
 def prepare_step(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> None:
     """Set the state up for steps of `beam.step`."""
+    state.like_steps = 0
     set_step(state.bending, beam.step)
     set_step(state.axial, beam.step)
 
 
 @vector_kernel
 def try_step(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> float:
-    """Solve a step's stages into `scratch`. Gives the energy that the step would damp away."""
-    h, modes = beam.step, state.bending
-    for k in range(3):
-        element, weights, slopes = hermite(beam.stages[k].slider, len(tables.residual))
-        for i in range(len(modes.position)):
-            value = mode_value(state.basis.shapes, i, element, weights)
-            slope = mode_value(state.basis.shapes, i, element, slopes)
-            scratch.constraint[k, i], scratch.gradient[k, i] = value, slope
-    residuals = (
-        left_out(beam, tables, beam.stages[0])[0],
-        left_out(beam, tables, beam.stages[1])[0],
-        left_out(beam, tables, beam.stages[2])[0],
+    """Solve a step into `scratch`. Gives the energy that the step would damp away."""
+    out_of_line()
+    places = (
+        locate_slider(beam, tables, state, 0),
+        locate_slider(beam, tables, state, 1),
+        locate_slider(beam, tables, state, 2),
     )
-    passes, damped = geometric_passes(beam), 0.0
-    if passes:
-        for i in range(len(modes.position)):
-            _set_column(scratch.position, i, coast(modes, i, h))
-    for _pass in range(max(passes, 1)):
+    for k in range(3):
+        scratch.places[k], scratch.left_out_slopes[k] = (
+            places[k],
+            left_out_slope(state, k, places[k]),
+        )
+    for i in range(len(state.bending.position)):
         for k in range(3):
-            for i in range(len(modes.position)):
-                scratch.force[k, i] = modal_load(state, beam.stages[k], i)
-        if passes:
-            _add_geometric_force(beam, state, scratch)
-        store(scratch.reactions, _reactions(state, scratch, h, residuals))
-        damped = _add_reactions(state, scratch, h)
-    return damped
+            scratch.constraint[k, i] = cubic_value(state.shape_cubics[k], i, places[k])
+    stiffness = inverse_compliance(state, scratch, places)
+    reactions = reactions_to(stiffness, _follow_loads(beam, state, scratch))
+    scratch.work = 0.0
+    passes = geometric_passes(beam)
+    if passes:
+        reactions = _iterate_geometric_force(beam, state, scratch, stiffness, passes)
+    store(scratch.reactions, reactions)
+    if beam.mass_damping + beam.stiffness_damping > 0.0:  # each call is compiled for its own case
+        return _finish(state, scratch, reactions, True)
+    return _finish(state, scratch, reactions, False)
 
 
 @vector_kernel
 def accept_step(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> None:
     """Move the state to the end of the step just tried, and put its results in `beam`."""
-    h, modes = beam.step, state.bending
-    rule, mass_damping, power, loss = speed_rule(h), beam.mass_damping, 0.0, 0.0
-    to_acceleration = scale(1.0 / (h * h), load(radau.ACCELERATION_FROM_DISPLACEMENT))
-    slope0 = slope1 = slope2 = 0.0
+    out_of_line()
+    modes, cubics, by_stiffness = state.bending, state.shape_cubics, beam.stiffness_damping
+    places, reaction = load(scratch.places), scratch.reactions[2]
+    slope0 = slope1 = slope2 = power = 0.0
     for i in range(len(modes.position)):
-        z = _column(scratch.displacement, i)
-        own_power, own_loss = move(modes, i, h, rule, z, _column(scratch.force, i))
-        power, loss = power + own_power, loss + own_loss
-        scratch.inertia[i] = weigh(to_acceleration, z) + mass_damping * modes.speed[i]
-    for i in range(len(modes.position)):
-        (g0, g1, g2), (p0, p1, p2) = _column(scratch.gradient, i), _column(scratch.position, i)
-        slope0, slope1, slope2 = slope0 + g0 * p0, slope1 + g1 * p1, slope2 + g2 * p2
-    sum_inertia(beam, tables, state, scratch)
-
+        (p0, p1, p2), speed = _column(scratch.position, i), scratch.speed[i]
+        modes.position[i], modes.speed[i] = p2, speed
+        force = ramp_end(scratch.mean_load[i], scratch.load_tilt[i])
+        force += scratch.constraint[2, i] * reaction
+        state.inertia[i] = force - modes.stiffness[i] * (p2 + by_stiffness * speed)
+        slope0 += cubic_rate(cubics[0], i, places[0]) * p0
+        slope1 += cubic_rate(cubics[1], i, places[1]) * p1
+        slope2 += cubic_rate(cubics[2], i, places[2]) * p2
+    beam.loss += scratch.loss
+    beam.reaction = reaction
+    if beam.stages[2].tension != 0.0:
+        for i in range(len(modes.position)):
+            state.inertia[i] += scratch.geometric_force[2, i]
+    observe(beam, state, scratch)
     for k, modal_slope in enumerate((slope0, slope1, slope2)):  # the slider pushes along the slope
-        stage, reaction = beam.stages[k], scratch.reactions[k]
-        slope = modal_slope + left_out(beam, tables, stage)[1] * reaction
-        power -= radau.WEIGHTS[k] * reaction * slope * stage.slider_speed
-    beam.work += h * power
-    beam.loss += h * loss
-    beam.reaction = scratch.reactions[2]
+        slope = modal_slope + scratch.left_out_slopes[k] * scratch.reactions[k]
+        power += radau.WEIGHTS[k] * beam.stages[k].slider_speed * scratch.reactions[k] * slope
+    beam.work += scratch.work - beam.step * len(tables.residual) * power
     if beam.axial_moves:
         _step_axially(beam, state)
-    observe(beam, state)
 
 
 @vector_kernel
-def sum_inertia(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> None:
-    """Put the force and the moments of `scratch.inertia` in `beam`."""
-    element, weights, _ = hermite(beam.stages[2].slider, len(tables.residual))
-    force = moment = 0.0
-    for i in range(len(scratch.inertia)):
-        moment += mode_value(state.basis.moments, i, element, weights) * scratch.inertia[i]
-        force += state.basis.momentum[i] * scratch.inertia[i]
-    beam.inertia_force, beam.inertia_at_slider = force, moment
-    _superpose(state.point_moments, scratch.inertia, beam.inertia_moments[:-1])  # 0 at the tip
+def observe(beam: Beam, state: State, scratch: Scratch) -> None:
+    """Put the bending's energies in `beam`, and the force and the moments of `state.inertia`."""
+    inline()
+    modes, inertia = state.bending, state.inertia
+    strain = kinetic = tip = force = square = at_root = at_slider = 0.0
+    for i in range(len(inertia)):
+        strain += modes.stiffness[i] * modes.position[i] * modes.position[i]
+        kinetic += modes.speed[i] * modes.speed[i]
+        tip += state.basis.tip_deflection[i] * modes.position[i]
+        force += state.basis.momentum[i] * inertia[i]
+        square += inertia[i] * inertia[i]
+        at_root += state.point_moments[0, i] * inertia[i]
+        at_slider += cubic_value(state.moment_cubics, i, scratch.places[2]) * inertia[i]
+    beam.strain_energy, beam.kinetic_energy, beam.tip_deflection = 0.5 * strain, 0.5 * kinetic, tip
+    beam.inertia_force, beam.inertia_moments[0], beam.inertia_at_slider = force, at_root, at_slider
+    beam.has_low_moments = moments_are_low(beam, square)
+    if not beam.has_low_moments:
+        _find_inertia_moments(beam, state)
+    if beam.stages[2].tension != 0.0:
+        _find_deflections(beam, state)
 
 
 @vector_kernel
 def steepest_slope(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> float:
     """The largest magnitude of the slope at the nodes, times the length."""
+    out_of_line()
     steepest = 0.0
     for value in range(1, len(state.basis.shapes), 2):
         steepest = max(steepest, abs(_dot(state.basis.shapes[value], state.bending.position)))
@@ -157,14 +181,16 @@ def steepest_slope(beam: Beam, tables: Tables, state: State, scratch: Scratch) -
 @vector_kernel
 def measure(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> None:
     """Put the results in `beam` that only the outputs need."""
-    axial = state.axial
-    energy = left_out(beam, tables, beam.stages[2])[0] * beam.reaction**2
+    axial, place = state.axial, locate_slider(beam, tables, state, 2)
+    energy = left_out(state, 2, place) * beam.reaction**2
     for i in range(len(axial.position)):
         energy += axial.speed[i] ** 2 + axial.stiffness[i] * axial.position[i] ** 2
     beam.energy = 0.5 * energy + beam.strain_energy + beam.kinetic_energy
     beam.tip_velocity = _dot(state.basis.tip_deflection, state.bending.speed)
     beam.tip_extension = _dot(state.basis.tip_extension, axial.position)
-    _superpose(state.point_shapes, state.bending.position, beam.deflections)
+    _find_deflections(beam, state)
+    if beam.has_low_moments:
+        _find_inertia_moments(beam, state)
 
 
 @vector_kernel
@@ -175,98 +201,157 @@ def modal_load(state: State, stage: Stage, i: int) -> float:
 
 
 @vector_kernel
-def _add_geometric_force(beam: Beam, state: State, scratch: Scratch) -> None:
+def _follow_loads(beam: Beam, state: State, scratch: Scratch) -> Vector:
+    """Set the modal loads and their `displacement`. Gives its deflections at the slider."""
+    basis, first, last, known = state.basis, beam.stages[0], beam.stages[2], state.steady_terms
+    force = ramp_terms(first.tip_force, last.tip_force)
+    has_changed = first.tip_moment != known[0] or first.body_load != known[2]
+    if has_changed or last.tip_moment != known[1] or last.body_load != known[3]:
+        known[0], known[1] = first.tip_moment, last.tip_moment
+        known[2], known[3] = first.body_load, last.body_load
+        moment, body = ramp_terms(known[0], known[1]), ramp_terms(known[2], known[3])
+        for i in range(len(basis.momentum)):
+            slope, momentum = basis.tip_slope[i], basis.momentum[i]
+            state.steady_load[0, i] = moment[0] * slope + body[0] * momentum
+            state.steady_load[1, i] = moment[1] * slope + body[1] * momentum
+    misses = 0.0, 0.0, 0.0
+    for i in range(len(basis.momentum)):
+        mean = state.steady_load[0, i] + force[0] * basis.tip_deflection[i]
+        tilt = state.steady_load[1, i] + force[1] * basis.tip_deflection[i]
+        scratch.mean_load[i], scratch.load_tilt[i] = mean, tilt
+        misses = _displace(state, scratch, i, displacements(state.bending, i, mean, tilt), misses)
+    return misses
+
+
+@vector_kernel
+def _displace(state: State, scratch: Scratch, i: int, d: Vector, misses: Vector) -> Vector:
+    """Set a mode's `displacement`, and add its deflections at the slider to `misses`."""
+    p, (g0, g1, g2) = state.bending.position[i], _column(scratch.constraint, i)
+    _set_column(scratch.displacement, i, d)
+    return misses[0] + g0 * (p + d[0]), misses[1] + g1 * (p + d[1]), misses[2] + g2 * (p + d[2])
+
+
+@vector_kernel
+def _constrained(state: State, scratch: Scratch, i: int, reactions: Vector) -> Vector:
+    """A mode's stage displacements, with the slider's force."""
+    g0, g1, g2 = _column(scratch.constraint, i)
+    force = g0 * reactions[0], g1 * reactions[1], g2 * reactions[2]
+    return add_response(state.bending, i, _column(scratch.displacement, i), force)
+
+
+@vector_kernel
+def _finish(state: State, scratch: Scratch, reactions: Vector, is_damped: bool) -> float:
+    """Set the step's motion, its loss and the loads' work. Gives the energy that it damps away."""
+    inline()
+    modes, rule = state.bending, rule_of(state.bending)
+    strain = kinetic = mean_work = tilt_work = loss = 0.0
+    for i in range(len(modes.position)):
+        p, d = modes.position[i], _constrained(state, scratch, i, reactions)
+        series, speed = speed_series(rule, d), weigh(rule.end_speed, d)
+        jump = start_speed(rule, series, speed) - modes.speed[i]
+        _set_column(scratch.position, i, (p + d[0], p + d[1], p + d[2]))
+        scratch.speed[i] = speed
+        strain += modes.stiffness[i] * (series[2] * series[2])
+        kinetic += jump * jump
+        mean_work += scratch.mean_load[i] * series[0]
+        tilt_work += scratch.load_tilt[i] * series[1]
+        if is_damped:
+            loss += modes.damping[i] * weigh(series, series)
+    scratch.work += mean_work + tilt_work
+    scratch.loss = loss * rule.rate
+    return damped_energy(strain, kinetic)
+
+
+@vector_kernel
+def _iterate_geometric_force(
+    beam: Beam, state: State, scratch: Scratch, stiffness: Inverse, passes: int
+) -> Vector:
+    """The reactions, with that force put into `displacement`. Sets `work` to what it does."""
+    out_of_line()
+    h, modes, reactions, work = beam.step, state.bending, (0.0, 0.0, 0.0), 0.0
+    for i in range(len(modes.position)):
+        for k in range(3):
+            scratch.position[k, i] = modes.position[i] + radau.NODES[k] * h * modes.speed[i]
+    for _pass in range(passes):
+        _find_geometric_force(beam, state, scratch)
+        misses = 0.0, 0.0, 0.0
+        for i in range(len(modes.position)):
+            d = displacements(modes, i, scratch.mean_load[i], scratch.load_tilt[i])
+            d = add_response(modes, i, d, _column(scratch.geometric_force, i))
+            misses = _displace(state, scratch, i, d, misses)
+        reactions, work = reactions_to(stiffness, misses), 0.0
+        for i in range(len(modes.position)):
+            p, d = modes.position[i], _constrained(state, scratch, i, reactions)
+            _set_column(scratch.position, i, (p + d[0], p + d[1], p + d[2]))
+            for k in range(3):
+                travel = radau.WEIGHTS[k] * weigh(load(radau.SPEED_FROM_DISPLACEMENT[k]), d)
+                work += scratch.geometric_force[k, i] * travel
+    scratch.work = work
+    return reactions
+
+
+@vector_kernel
+def _find_geometric_force(beam: Beam, state: State, scratch: Scratch) -> None:
     for i in range(len(state.bending.position)):
         f0 = f1 = f2 = 0.0
         for j in range(len(state.bending.position)):
-            g, (p0, p1, p2) = state.basis.geometric[j, i], _column(scratch.position, j)
+            g, (p0, p1, p2) = state.basis.geometric[i, j], _column(scratch.position, j)
             f0, f1, f2 = f0 + g * p0, f1 + g * p1, f2 + g * p2
-        scratch.force[0, i] -= beam.stages[0].tension * f0
-        scratch.force[1, i] -= beam.stages[1].tension * f1
-        scratch.force[2, i] -= beam.stages[2].tension * f2
-
-
-@vector_kernel
-def _reactions(state: State, scratch: Scratch, h: float, residuals: Vector) -> Vector:
-    """The stage multipliers that keep the beam on the slider. Sets `displacement` without them."""
-    s00, s11, s22 = residuals
-    s01 = s02 = s10 = s12 = s20 = s21 = miss0 = miss1 = miss2 = 0.0
-    modes = state.bending
-    r = modes.response
-    for i in range(len(modes.position)):
-        (g0, g1, g2), (p0, p1, p2) = _column(scratch.constraint, i), coast(modes, i, h)
-        z = displacements(modes, i, h, _column(scratch.force, i))
-        _set_column(scratch.displacement, i, z)
-        miss0 -= g0 * (p0 + z[0])
-        miss1 -= g1 * (p1 + z[1])
-        miss2 -= g2 * (p2 + z[2])
-        s00 += g0 * g0 * r[0, 0, i]
-        s01 += g0 * g1 * r[0, 1, i]
-        s02 += g0 * g2 * r[0, 2, i]
-        s10 += g0 * g1 * r[1, 0, i]
-        s11 += g1 * g1 * r[1, 1, i]
-        s12 += g1 * g2 * r[1, 2, i]
-        s20 += g0 * g2 * r[2, 0, i]
-        s21 += g1 * g2 * r[2, 1, i]
-        s22 += g2 * g2 * r[2, 2, i]
-    return solve((s00, s01, s02), (s10, s11, s12), (s20, s21, s22), (miss0, miss1, miss2))
-
-
-@vector_kernel
-def _add_reactions(state: State, scratch: Scratch, h: float) -> float:
-    """Complete `displacement` and `position`. Gives the energy that the step damps away."""
-    modes, (r0, r1, r2), damped = state.bending, load(scratch.reactions), 0.0
-    for i in range(len(modes.position)):
-        (g0, g1, g2), (p0, p1, p2) = _column(scratch.constraint, i), coast(modes, i, h)
-        z0, z1, z2 = respond(modes, i, (g0 * r0, g1 * r1, g2 * r2))
-        free = _column(scratch.displacement, i)
-        z = z0 + free[0], z1 + free[1], z2 + free[2]
-        _set_column(scratch.displacement, i, z)
-        _set_column(scratch.position, i, (p0 + z[0], p1 + z[1], p2 + z[2]))
-        damped += damped_energy(modes, i, h, z)
-    return damped
+        scratch.geometric_force[0, i] = -beam.stages[0].tension * f0
+        scratch.geometric_force[1, i] = -beam.stages[1].tension * f1
+        scratch.geometric_force[2, i] = -beam.stages[2].tension * f2
 
 
 @vector_kernel
 def _step_axially(beam: Beam, state: State) -> None:
-    h, stages = beam.step, beam.stages
-    for i in range(len(state.axial.position)):
-        tip = state.basis.tip_extension[i]
-        force = (
-            tip * stages[0].axial_force,
-            tip * stages[1].axial_force,
-            tip * stages[2].axial_force,
-        )
-        z = displacements(state.axial, i, h, force)
-        power, loss = move(state.axial, i, h, speed_rule(h), z, force)
-        beam.work += h * power
-        beam.loss += h * loss
-
-
-@vector_kernel
-def observe(beam: Beam, state: State) -> None:
-    modes, strain, kinetic, tip = state.bending, 0.0, 0.0, 0.0
+    out_of_line()
+    modes, rule = state.axial, rule_of(state.axial)
+    mean, tilt = ramp_terms(beam.stages[0].axial_force, beam.stages[2].axial_force)
     for i in range(len(modes.position)):
-        strain += modes.stiffness[i] * modes.position[i] * modes.position[i]
-        kinetic += modes.speed[i] * modes.speed[i]
-        tip += state.basis.tip_deflection[i] * modes.position[i]
-    beam.strain_energy, beam.kinetic_energy, beam.tip_deflection = 0.5 * strain, 0.5 * kinetic, tip
-    if beam.stages[2].tension != 0.0:
-        _superpose(state.point_shapes, state.bending.position, beam.deflections)
+        tip = state.basis.tip_extension[i]
+        d = displacements(modes, i, tip * mean, tip * tilt)
+        series = speed_series(rule, d)
+        modes.position[i], modes.speed[i] = modes.position[i] + d[2], weigh(rule.end_speed, d)
+        beam.work += tip * (mean * series[0] + tilt * series[1])
+        beam.loss += modes.damping[i] * weigh(series, series) * rule.rate
 
 
 @vector_kernel
-def left_out(beam: Beam, tables: Tables, stage: Stage) -> tuple[float, float]:
-    """The deflection and slope that the basis leaves out at the slider, per unit force there."""
-    elements = len(tables.residual)
-    element = min(int(stage.slider * elements), elements - 1)
-    place, flexibility, rate = stage.slider * elements - element, 0.0, 0.0
-    for power in range(RESIDUAL_DEGREE, -1, -1):  # Horner's rule
-        rate = rate * place + flexibility
-        flexibility = flexibility * place + tables.residual[element, power]
-    # The force and the point move together, and by reciprocity each gives half of the rate.
-    softness = 1.0 / beam.bending_scale
-    return flexibility * softness, 0.5 * elements * rate * softness
+def _find_inertia_moments(beam: Beam, state: State) -> None:
+    out_of_line()
+    _superpose(state.point_moments, state.inertia, beam.inertia_moments)
+
+
+@vector_kernel
+def _find_deflections(beam: Beam, state: State) -> None:
+    out_of_line()
+    _superpose(state.point_shapes, state.bending.position, beam.deflections)
+    beam.deflections[len(beam.deflections) - 1] = beam.tip_deflection
+
+
+@vector_kernel
+def _superpose(table: Floats, modal: Floats, values: Floats) -> None:
+    """All but the last of `values` = `table` (rows, modes) times `modal` (modes,)."""
+    inline()
+    for first in range(0, len(table), BLOCK):
+        near = far = (0.0, 0.0, 0.0, 0.0, 0.0)
+        for i in range(len(modal)):
+            near = _add_five(near, table, first, i, modal[i])
+            far = _add_five(far, table, first + 5, i, modal[i])
+        for row, total in enumerate(near + far):
+            if first + row < len(values) - 1:
+                values[first + row] = total
+
+
+@vector_kernel
+def _add_five(sums: _Five, table: Floats, row: int, i: int, weight: float) -> _Five:
+    return (
+        sums[0] + table[row, i] * weight,
+        sums[1] + table[row + 1, i] * weight,
+        sums[2] + table[row + 2, i] * weight,
+        sums[3] + table[row + 3, i] * weight,
+        sums[4] + table[row + 4, i] * weight,
+    )
 
 
 @vector_kernel
@@ -285,14 +370,3 @@ def _dot(a: Floats, b: Floats) -> float:
     for i in range(len(a)):
         total += a[i] * b[i]
     return total
-
-
-@vector_kernel
-def _superpose(table: Floats, modal: Floats, values: Floats) -> None:
-    """`values` (points,) = `modal` (modes,) times `table` (modes, points)."""
-    for point in range(len(values)):
-        values[point] = 0.0
-    for i in range(len(modal)):
-        weight = modal[i]
-        for point in range(len(values)):
-            values[point] += table[i, point] * weight

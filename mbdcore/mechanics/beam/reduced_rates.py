@@ -12,11 +12,17 @@ they make BDF methods unstable at any useful step, and their noise swamps the su
 import math
 
 from mbdcore.kernel.jit import Floats, kernel, vector_kernel
-from mbdcore.mechanics.beam.elements import hermite
 from mbdcore.mechanics.beam.loads import Beam, support_flexibility
 from mbdcore.mechanics.beam.oscillators import Oscillators
-from mbdcore.mechanics.beam.projection import Scratch, State, Tables, mode_value
-from mbdcore.mechanics.beam.reduced import left_out, modal_load, observe, sum_inertia
+from mbdcore.mechanics.beam.projection import (
+    Scratch,
+    State,
+    Tables,
+    cubic_value,
+    left_out,
+    locate_slider,
+)
+from mbdcore.mechanics.beam.reduced import modal_load, observe
 from mbdcore.numerics.linear import inner
 
 # The added damping ratio rises from zero at the first frequency, in √(EI / ρAL⁴), to the most.
@@ -37,7 +43,7 @@ def rates(
     beam: Beam, tables: Tables, state: State, scratch: Scratch, x: Floats, out: Floats
 ) -> float:
     """Move the state to x, and fill `out` under the last stage. Gives the power of the damping."""
-    now, basis, count, half = beam.stages[2], state.basis, len(scratch.inertia), len(x) // 2
+    now, basis, count, half = beam.stages[2], state.basis, len(state.inertia), len(x) // 2
     loss = _free_rates(state.bending, x, out, 0) + _free_rates(state.axial, x, out, count)
     deflection, flexibility = _at_slider(beam, tables, state, scratch)
     beam.reaction = (beam.support_offset - deflection) / flexibility
@@ -56,20 +62,20 @@ def observe_rates(
     beam: Beam, tables: Tables, state: State, scratch: Scratch, accelerations: Floats
 ) -> None:
     """After `rates`, put in `beam` what `accept_step` would."""
-    for i in range(len(scratch.inertia)):
-        scratch.inertia[i] = accelerations[i] + beam.mass_damping * state.bending.speed[i]
-    sum_inertia(beam, tables, state, scratch)
-    observe(beam, state)
+    for i in range(len(state.inertia)):
+        state.inertia[i] = accelerations[i] + beam.mass_damping * state.bending.speed[i]
+    scratch.places[2] = locate_slider(beam, tables, state, 2)
+    observe(beam, state, scratch)
 
 
 @kernel
 def _at_slider(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> tuple[float, float]:
     """The modes' deflection there, and the support's flexibility. Sets the last `constraint`."""
-    now, row = beam.stages[2], scratch.constraint[2]
-    element, weights, _ = hermite(now.slider, len(tables.residual))
+    row, place = scratch.constraint[2], locate_slider(beam, tables, state, 2)
     for i in range(len(row)):
-        row[i] = mode_value(state.basis.shapes, i, element, weights)
-    flexibility = support_flexibility(beam, left_out(beam, tables, now)[0], len(tables.residual))
+        row[i] = cubic_value(state.shape_cubics[2], i, place)
+    residual = left_out(state, 2, place)
+    flexibility = support_flexibility(beam, residual, len(tables.residual))
     return inner(row, state.bending.position), flexibility
 
 

@@ -17,7 +17,7 @@ ELEMENTS, TIP_MASS = 4, 0.3
 SOLVERS = pytest.mark.parametrize("solver", [reduced, full], ids=["reduced", "full"])
 
 
-def simulate(solver, stop, steps, **histories):
+def simulate(solver, stop, steps, damping=(0, 0), **histories):
     """The beam's record at the end, and the energy that the steps damped away."""
     if solver is full:
         tables, *dtypes = full.full_records(ELEMENTS, False)
@@ -27,6 +27,7 @@ def simulate(solver, stop, steps, **histories):
     records = beam, *_ = [array.view(np.recarray)[0] for array in arrays]
     beam.bending_scale = beam.axial_scale = 1
     beam.tip_mass, beam.step = TIP_MASS, stop / steps
+    beam.mass_damping, beam.stiffness_damping = damping
 
     def set_stages(times):
         for name, history in histories.items():
@@ -46,7 +47,7 @@ def simulate(solver, stop, steps, **histories):
 
 @SOLVERS
 def test_the_order_is_five_with_a_moving_slider(solver):
-    case = {"slider": lambda t: 0.55 + 2 * t, "tip_force": lambda t: np.sin(60 * t) ** 4}
+    case = {"slider": lambda t: 0.55 + 2 * t, "tip_force": lambda t: 60 * t}
     tips = [simulate(solver, 0.02, steps, **case)[0].tip_deflection for steps in (16, 32, 64)]
     assert np.log2((tips[0] - tips[1]) / (tips[1] - tips[2])) == pytest.approx(5, abs=0.5)
 
@@ -77,3 +78,19 @@ def test_a_varying_axial_force_matches_dense_matrices(solver):
     exact = solve_ivp(rates, (0, 0.1), start, "DOP853", rtol=1e-9, atol=1e-12).y[:7, -1]
     case = {"slider": lambda t: 0.6, "tip_force": lambda t: 1, "tension": tension}
     assert simulate(solver, 0.1, 40, **case)[0].tip_deflection == pytest.approx(tip @ exact, 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_complete_basis_gives_the_full_models_results(seed):
+    """The slider stays in an element for long enough that its compliance is expanded."""
+    random = np.random.default_rng(seed)
+    case = {
+        name: np.polynomial.Polynomial(random.normal(size=2) * [1, 30])
+        for name in ("tip_force", "tip_moment", "body_load")
+    }
+    case |= {"slider": lambda t: 0.4 + 3 * t, "slider_speed": lambda t: 3}
+    damping = seed * random.uniform(size=2) * [1, 1e-3]
+    ours, exact = (simulate(solver, 0.08, 80, damping, **case)[0] for solver in (reduced, full))
+    names = "tip_deflection", "reaction", "work", "loss", "strain_energy", "kinetic_energy"
+    for name in (*names, "inertia_force", "inertia_at_slider", "inertia_moments"):
+        assert ours[name] == pytest.approx(exact[name], rel=1e-7, abs=1e-12), name
