@@ -206,6 +206,10 @@ def test_inputs_are_ramps_where_the_importer_gives_them(fmi):
             [joint.variables["drive_torque"].valueReference], [1], [6]
         )
     assert joint.step(1.0, 2)["angle"] == pytest.approx(2**3)
+    # The slope goes with the state into an instance that was never given one.
+    other, (time, state) = Imported(built("friction_joint", fmi)), joint.save()
+    other.restore((time, other.api.deserializeFMUState(joint.api.serializeFMUState(state))))
+    assert other.step(1.0, 2)["angle"] == pytest.approx(4**3)
 
 
 def test_terminals_connect_ports_with_the_right_signs(fmi):

@@ -8,9 +8,11 @@
 
 #ifdef __GNUC__
 #define COLD __attribute__((cold))
+#define NOT_INLINE __attribute__((noinline))
 #define FORMATS(text, first) __attribute__((format(printf, text, first)))
 #else
 #define COLD
+#define NOT_INLINE
 #define FORMATS(text, first)
 #endif
 
@@ -65,6 +67,10 @@ typedef struct {
     unsigned char *record, *spare;
     Progress progress, spare_progress;
     Estimate *estimates;
+    /* The inputs that have ever had a slope, so that a step passes over the many others. */
+    const Variable **ramps;
+    size_t ramp_count;
+    bool *is_ramp; /* by value reference */
     char *name;
     void *environment;
     Callback *logger, *intermediate_update;
@@ -153,7 +159,9 @@ INTERNAL Status get_values(Instance *instance, Type type, const uint32_t referen
 INTERNAL Status set_values(Instance *instance, Type type, const uint32_t references[], size_t count,
                            const void *values, size_t value_count);
 INTERNAL Status no_such_values(Instance *instance, const char *function, size_t count);
-INTERNAL Status set_slope(Instance *instance, uint32_t reference, int order, double slope);
+INTERNAL Status set_slopes(Instance *instance, const uint32_t references[], size_t count,
+                           const int orders[], const double slopes[]);
+INTERNAL void find_ramps(Instance *instance);
 INTERNAL void clear_slopes(Instance *instance);
 INTERNAL void advance_inputs(Instance *instance, double h);
 INTERNAL Status directional_derivative(Instance *instance, const uint32_t unknowns[],

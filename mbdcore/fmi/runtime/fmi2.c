@@ -134,9 +134,7 @@ fmi2Status fmi2SetRealInputDerivatives(fmi2Component c, const fmi2ValueReference
                                        const fmi2Real values[]) {
     REQUIRE_INTERFACE(c, false, WRITABLE);
     REQUIRE_POINTERS(c, (references && orders && values) || !count);
-    for (size_t i = 0; i < count; i++)
-        if (set_slope(c, references[i], orders[i], values[i]) != OK) return fmi2Error;
-    return fmi2OK;
+    return (fmi2Status)set_slopes(c, references, count, orders, values);
 }
 
 fmi2Status fmi2GetRealOutputDerivatives(fmi2Component c, const fmi2ValueReference references[],

@@ -30,8 +30,10 @@ Instance *create(const char *name, const char *token, Callback *logger, void *en
     /* Everything that set, step and get will need is reserved here, in one block. */
     size_t head = (sizeof(Instance) + 15) / 16 * 16;
     size_t estimates = FORM.real_count * sizeof(Estimate);
-    unsigned char *block = calloc(
-        1, head + mbd_model.record_size + mbd_model.saved_size + estimates + strlen(name) + 1);
+    size_t ramps = mbd_model.continuous_input_count * sizeof(Variable *) +
+                   mbd_model.variable_count * sizeof(bool);
+    size_t records = mbd_model.record_size + mbd_model.saved_size;
+    unsigned char *block = calloc(1, head + records + estimates + ramps + strlen(name) + 1);
     if (!block) {
         refuse_creation(name, logger, environment, "There is not enough memory for the instance.");
         return NULL;
@@ -40,7 +42,9 @@ Instance *create(const char *name, const char *token, Callback *logger, void *en
     instance->record = block + head;
     instance->spare = instance->record + mbd_model.record_size;
     instance->estimates = (Estimate *)(instance->spare + mbd_model.saved_size);
-    instance->name = strcpy((char *)instance->estimates + estimates, name);
+    instance->ramps = (const Variable **)(instance->estimates + FORM.real_count);
+    instance->is_ramp = (bool *)(instance->ramps + mbd_model.continuous_input_count);
+    instance->name = strcpy((char *)instance->ramps + ramps, name);
     instance->progress.exchanging = exchanging;
     instance->logger = logger;
     instance->environment = environment;
@@ -126,6 +130,7 @@ Status finish_initialization(Instance *instance) {
 Status check_step(Instance *instance, double time, double h) {
     if (!(h >= 0 && h < INFINITY))
         return fail(instance, "The step size must be finite and not negative, not %g.", h);
+    if (time == TIME(instance) && time + h <= instance->progress.stop_time) return OK;
     /* Importers round their times, some to single precision. Only a real gap is an error. */
     double longer = h > instance->progress.last_step ? h : instance->progress.last_step;
     double slack = 0.25 * longer + 2e-7 * fabs(TIME(instance)) + 1e-12;

@@ -58,6 +58,7 @@ Status restore_snapshot(Instance *instance, const void *handle) {
     instance->progress = snapshot->progress;
     instance->progress.rates_current = false; /* scratch memory is not saved */
     memcpy(instance->record, snapshot->record, mbd_model.saved_size);
+    find_ramps(instance);
     if (!converts) return OK;
     instance->progress.mode = CONTINUOUS;
     int64_t failure = probe_as_exchange(instance);

@@ -40,8 +40,9 @@ static inline bool is_live_state(const Instance *instance, const Variable *varia
            !(instance->progress.mode & STARTING);
 }
 
-Status get_values(Instance *instance, Type type, const uint32_t references[], size_t count,
-                  void *values, size_t value_count) {
+NOT_INLINE
+static Status get_any(Instance *instance, Type type, const uint32_t references[], size_t count,
+                      void *values, size_t value_count) {
     REQUIRE_POINTERS(instance, (references && values) || !count);
     Status status = OK;
     bool evaluated = false;
@@ -89,6 +90,41 @@ Status get_values(Instance *instance, Type type, const uint32_t references[], si
     return next == value_count ? status : wrong_count(instance, value_count);
 }
 
+/* Whether a call may be the usual one, for real scalars between two steps. */
+static inline bool is_usual(const Instance *instance, Type type, const uint32_t references[],
+                            size_t count, const void *values, size_t value_count) {
+    return type == REAL && instance->progress.mode == STEPPING && count == value_count &&
+           references && values;
+}
+
+/* The variable, if it is a real scalar of this role. */
+static inline const Variable *real_scalar(uint32_t reference, Role role) {
+    if (reference >= mbd_model.variable_count) return NULL;
+    const Variable *variable = &mbd_model.variables[reference];
+    return variable->role == role && variable->type == REAL && variable->count == 1 ? variable : NULL;
+}
+
+Status get_values(Instance *instance, Type type, const uint32_t references[], size_t count,
+                  void *values, size_t value_count) {
+    size_t i = 0;
+    if (is_usual(instance, type, references, count, values, value_count))
+        for (; i < count; i++) {
+            const Variable *output = real_scalar(references[i], CALCULATED);
+            if (!output || !output->offset) break;
+            if (!instance->progress.outputs_current && evaluate(instance) != OK) return FAILED;
+            double value = *REAL_AT(instance, output->offset);
+            if (!isfinite(value)) break;
+            ((double *)values)[i] = value;
+        }
+    return i && i == count ? OK : get_any(instance, type, references, count, values, value_count);
+}
+
+static inline void note_ramp(Instance *instance, const Variable *input) {
+    bool *is_ramp = &instance->is_ramp[input - mbd_model.variables];
+    if (!*is_ramp) instance->ramps[instance->ramp_count++] = input;
+    *is_ramp = true;
+}
+
 static inline void set_continuous(Instance *instance, const Variable *input, size_t k,
                                   double value) {
     double *current = REAL_AT(instance, input->offset) + k;
@@ -97,6 +133,7 @@ static inline void set_continuous(Instance *instance, const Variable *input, siz
     if (instance->progress.mode == INTERMEDIATE) { /* the value is the one at the step's end */
         *slope = (value - *current) / instance->intermediate_step;
         *has_slope = NEW_SLOPE;
+        note_ramp(instance, input);
         if (!isfinite(*slope)) *slope = 0; /* a step too short to have a slope */
         return;
     }
@@ -116,8 +153,9 @@ static inline const char *why_not_settable(const Variable *variable, uint32_t mo
     return NULL;
 }
 
-Status set_values(Instance *instance, Type type, const uint32_t references[], size_t count,
-                  const void *values, size_t value_count) {
+NOT_INLINE
+static Status set_any(Instance *instance, Type type, const uint32_t references[], size_t count,
+                      const void *values, size_t value_count) {
     REQUIRE_POINTERS(instance, (references && values) || !count);
     size_t next = 0;
     for (size_t i = 0; i < count; i++) {
@@ -152,19 +190,34 @@ Status set_values(Instance *instance, Type type, const uint32_t references[], si
     return next == value_count ? OK : wrong_count(instance, value_count);
 }
 
+Status set_values(Instance *instance, Type type, const uint32_t references[], size_t count,
+                  const void *values, size_t value_count) {
+    size_t i = 0;
+    if (is_usual(instance, type, references, count, values, value_count))
+        for (; i < count; i++) {
+            const Variable *input = real_scalar(references[i], CONTINUOUS_INPUT);
+            double value = ((const double *)values)[i];
+            if (!input || !within_bounds(input, value)) break;
+            set_continuous(instance, input, 0, value);
+            outdate(instance);
+        }
+    return i && i == count ? OK : set_any(instance, type, references, count, values, value_count);
+}
+
 Status no_such_values(Instance *instance, const char *function, size_t count) {
     if (!instance) return FAILED;
     return count ? fail(instance, "%s: this FMU has no variable of that type.", function) : OK;
 }
 
-static const Variable *find_continuous_input(Instance *instance, uint32_t reference) {
+static inline const Variable *find_continuous_input(Instance *instance, uint32_t reference) {
     const Variable *variable = find_variable(instance, reference, REAL);
     if (!variable || variable->role == CONTINUOUS_INPUT) return variable;
     fail(instance, "%s is not a continuous input.", variable->name);
     return NULL;
 }
 
-Status set_slope(Instance *instance, uint32_t reference, int order, double slope) {
+NOT_INLINE
+static Status set_slope(Instance *instance, uint32_t reference, int order, double slope) {
     const Variable *input = find_continuous_input(instance, reference);
     if (!input) return FAILED;
     if (order < 1) return fail(instance, "%s has no derivative of order %d.", input->name, order);
@@ -174,26 +227,57 @@ Status set_slope(Instance *instance, uint32_t reference, int order, double slope
     *REAL_AT(instance, input->slope_offset) = slope;
     instance->record[input->has_slope_offset] = NEW_SLOPE;
     instance->progress.outputs_current = false;
+    note_ramp(instance, input);
     return OK;
 }
 
-void clear_slopes(Instance *instance) {
+Status set_slopes(Instance *instance, const uint32_t references[], size_t count, const int orders[],
+                  const double slopes[]) {
+    unsigned char *record = instance->record;
+    size_t i = 0;
+    for (; i < count; i++) { /* as long as each is the usual one */
+        uint32_t reference = references[i];
+        if (reference >= mbd_model.variable_count || !instance->is_ramp[reference]) break;
+        if (orders[i] != 1 || !isfinite(slopes[i])) break;
+        const Variable *input = &mbd_model.variables[reference];
+        *(double *)(record + input->slope_offset) = slopes[i];
+        record[input->has_slope_offset] = NEW_SLOPE;
+        instance->progress.outputs_current = false;
+    }
+    for (; i < count; i++)
+        if (set_slope(instance, references[i], orders[i], slopes[i]) != OK) return FAILED;
+    return OK;
+}
+
+/* A restored state may come from another instance, with slopes that this one has not seen. */
+void find_ramps(Instance *instance) {
     for (size_t i = 0; i < mbd_model.continuous_input_count; i++) {
         const Variable *input = &mbd_model.variables[mbd_model.continuous_inputs[i]];
+        for (size_t k = 0; k < input->count; k++)
+            if (instance->record[input->has_slope_offset + k]) note_ramp(instance, input);
+    }
+}
+
+void clear_slopes(Instance *instance) {
+    for (size_t i = 0; i < instance->ramp_count; i++) {
+        const Variable *input = instance->ramps[i];
         memset(instance->record + input->slope_offset, 0, input->count * sizeof(double));
         memset(instance->record + input->has_slope_offset, NO_SLOPE, input->count);
     }
 }
 
 void advance_inputs(Instance *instance, double h) {
-    for (size_t i = 0; i < mbd_model.continuous_input_count; i++) {
-        const Variable *input = &mbd_model.variables[mbd_model.continuous_inputs[i]];
-        unsigned char *has_slope = instance->record + input->has_slope_offset;
-        for (size_t k = 0; k < input->count; k++) {
+    unsigned char *record = instance->record;
+    for (size_t i = 0, count = instance->ramp_count; i < count; i++) {
+        const Variable *input = instance->ramps[i];
+        unsigned char *has_slope = record + input->has_slope_offset;
+        double *values = (double *)(record + input->offset);
+        const double *slopes = (const double *)(record + input->slope_offset);
+        for (size_t k = 0, size = input->count; k < size; k++) {
             if (!has_slope[k]) continue;
-            double *value = REAL_AT(instance, input->offset) + k;
-            double end = *value + REAL_AT(instance, input->slope_offset)[k] * h;
-            *value = end < input->low ? input->low : end > input->high ? input->high : end;
+            values[k] += slopes[k] * h;
+            if (values[k] < input->low) values[k] = input->low;
+            if (values[k] > input->high) values[k] = input->high;
             has_slope[k] = OLD_SLOPE;
         }
     }
