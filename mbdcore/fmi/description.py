@@ -7,7 +7,7 @@ from typing import Any
 
 from mbdcore import __version__
 from mbdcore.fmi.references import Exposed, exposed_variables
-from mbdcore.fmi.structure import add_feedthrough, add_structure
+from mbdcore.fmi.structure import add_structure, cosimulation_feedthrough
 from mbdcore.io.archives import document, element
 from mbdcore.io.units import BASE_UNITS, DIMENSIONLESS, fmi_name, is_difference, parse_unit
 from mbdcore.io.values import element_names
@@ -115,8 +115,10 @@ def _annotate(
     if output := variant.experiment.until or variant.model.experiment.until:
         ours = element(notes, tag, **{key: "mbdcore"})
         element(ours, "Until", variable=output, default=None if variant.experiment.until else False)
-    if variant.continuous.feedthrough and any(entry.form_role for entry in exposed):
-        add_feedthrough(element(notes, tag, **{key: "mbdcore.cosimulation"}), variant, exposed)
+    if feedthrough := cosimulation_feedthrough(variant, exposed):
+        listing = element(element(notes, tag, **{key: "mbdcore.cosimulation"}), "Feedthrough")
+        for name, inputs in feedthrough.items():
+            element(listing, "Output", name=name, inputs=inputs)
     if not len(notes):
         root.remove(notes)
 

@@ -1,6 +1,7 @@
 """`ModelStructure`: the unknowns of an FMU, and what each depends on."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from mbdcore.fmi.references import Exposed
@@ -9,6 +10,8 @@ from mbdcore.model.variables import EVERY_INPUT, Input, Output, Parameter
 from mbdcore.model.variant import Variant
 
 _MOST_DEPENDENCIES = 400
+_MOST_LISTED = 1_000_000
+"""Of outputs times states. Past it, their lists would outgrow all else in the description."""
 
 
 class _Inputs:
@@ -19,6 +22,8 @@ class _Inputs:
         for entry in exposed:
             if isinstance(entry.variable, Input):
                 self._by_name.setdefault(entry.variable_name, []).append(entry.reference)
+        every = [reference for references in self._by_name.values() for reference in references]
+        self._every = every if len(every) <= _MOST_DEPENDENCIES else None
 
     def reaching(self, output: Exposed, more: Sequence[str] = ()) -> list[int] | None:
         """None stands for all, where the list would be huge."""
@@ -26,8 +31,12 @@ class _Inputs:
         names = {*declared, *more}
         if names.isdisjoint(EVERY_INPUT):
             return sorted(reference for name in names for reference in self._by_name[name])
-        every = [reference for references in self._by_name.values() for reference in references]
-        return every if len(every) <= _MOST_DEPENDENCIES else None
+        return self._every
+
+
+def _can_list_states(exposed: Sequence[Exposed]) -> bool:
+    outputs = sum(entry.variable.is_output for entry in exposed)
+    return outputs * sum(entry.is_state for entry in exposed) <= _MOST_LISTED
 
 
 def add_structure(parent: Any, variant: Variant, fmi: int, exposed: Sequence[Exposed]) -> None:
@@ -46,11 +55,20 @@ def add_structure(parent: Any, variant: Variant, fmi: int, exposed: Sequence[Exp
         if fmi == 3 and isinstance(entry.variable, Parameter) and entry.variable.tunable
     ]
 
-    def knowns(output: Exposed) -> list[int] | None:
+    lists_states = _can_list_states(exposed)
+
+    @cache
+    def with_states(sources: tuple[int, ...]) -> str:
+        """Most outputs have the same long list."""
+        return " ".join(map(str, sorted([*sources, *tunable, *states])))
+
+    def knowns(output: Exposed) -> list[int] | str | None:
         sources = inputs.reaching(output, more.get(output.variable_name, ()))
         if sources is None or output.variable.settable:  # a state changes only with time
             return [output.reference] if output.is_state else sources
-        return sorted(sources + tunable + ([output.reference] if output.is_state else states))
+        if output.is_state:
+            return sorted([*sources, *tunable, output.reference])
+        return with_states(tuple(sources)) if lists_states else None
 
     def add(tag: str, entries: Iterable[Exposed], listed: bool = False) -> None:
         """Without a list, an unknown may depend on every known."""
@@ -71,11 +89,16 @@ def add_structure(parent: Any, variant: Variant, fmi: int, exposed: Sequence[Exp
     add("EventIndicator", (entry for entry in exposed if entry.form_role == "INDICATOR"))
 
 
-def add_feedthrough(parent: Any, variant: Variant, exposed: Sequence[Exposed]) -> None:
-    """For the outputs that fewer inputs reach in Co-Simulation than `ModelStructure` lists."""
-    inputs, group = _Inputs(exposed), element(parent, "Feedthrough")
-    for entry in exposed:
-        if entry.variable.is_output and entry.variable_name in variant.continuous.feedthrough:
-            sources = inputs.reaching(entry)
-            if sources is not None:
-                element(group, "Output", name=entry.name, inputs=sources)
+def cosimulation_feedthrough(variant: Variant, exposed: Sequence[Exposed]) -> dict[str, list[int]]:
+    """The inputs of the outputs that fewer reach in Co-Simulation than `ModelStructure` says."""
+    if not any(entry.form_role for entry in exposed):
+        return {}
+    inputs, differing = _Inputs(exposed), variant.continuous.feedthrough
+    lists_states = _can_list_states(exposed)
+    return {
+        entry.name: sources
+        for entry in exposed
+        if entry.variable.is_output
+        and (entry.variable_name in differing or not lists_states)
+        and (sources := inputs.reaching(entry)) is not None
+    }

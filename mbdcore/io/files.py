@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -52,6 +53,16 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     return parse_toml(read_text(path, MOST_TOML_BYTES), path.name)
+
+
+def toml_keys(path: Path) -> frozenset[str]:
+    """Those at the top, in lower case. They tell a file's kind, which is asked many times."""
+    return _top_keys(read_text(path, MOST_TOML_BYTES), path.name)
+
+
+@lru_cache(maxsize=4)
+def _top_keys(text: str, name: str) -> frozenset[str]:
+    return frozenset(map(str.lower, parse_toml(text, name)))
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:

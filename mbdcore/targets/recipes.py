@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol, TypeAlias, overload, runtime_checkable
 
 from mbdcore.errors import MbdError, unknown
-from mbdcore.io.files import existing_file, overridden, read_toml, validated
+from mbdcore.io.files import existing_file, overridden, read_toml, toml_keys, validated
 from mbdcore.model import Model, Variant, configure, load_model, model_names
 from mbdcore.targets.examples import shipped_recipes
 from mbdcore.targets.schemas import RecipeFile
@@ -77,7 +77,7 @@ def is_system(target: Target) -> bool:
         return target.suffix.lower() in (".ssp", ".ssd")
     if base := base_of(target):
         return is_system(base)
-    keys = {key.lower() for key in read_toml(target)}
+    keys = toml_keys(target)
     return "model" not in keys and not any(f"toml.{key}" in _formats() for key in keys)
 
 
@@ -91,8 +91,9 @@ def is_model(target: Target) -> bool:
 
 def own_recipe(path: Path) -> RecipeFile | None:
     """None for a file of another kind."""
-    tables = read_toml(path) if path.suffix.lower() == ".toml" else {}
-    return validated(RecipeFile, tables, path.name) if "model" in map(str.lower, tables) else None
+    if path.suffix.lower() != ".toml" or "model" not in toml_keys(path):
+        return None
+    return validated(RecipeFile, read_toml(path), path.name)
 
 
 def base_of(target: Target) -> Path | None:

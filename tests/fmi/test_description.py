@@ -3,15 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from lxml import etree
 
 import mbdcore
+from mbdcore.cosim.backends.description import read_interface
 from mbdcore.cosim.backends.fmpy_api import validation
 from mbdcore.fmi.description import model_description
 from mbdcore.fmi.export import NativeFmu, content_digest
 from mbdcore.io.archives import write_archive
-from mbdcore.model import OK, Experiment, Model, Output, Parameter, configure
+from mbdcore.model import OK, Experiment, Input, Model, Output, Parameter, State, configure
 from support.hosts import variant_of
 
 
@@ -74,3 +76,25 @@ def test_info_shows_the_terminals_of_a_model_and_of_its_fmu():
     for target in ("friction_joint", "joint.fmu"):
         rows = [tuple(row[:4]) for row in mbdcore.info(target).tables["Terminals"]]
         assert ("rod", "torque", "drive_torque", "inflow") in rows
+
+
+@pytest.mark.parametrize("fmi", [2, 3])
+def test_many_states_are_not_listed_for_many_outputs_and_the_feedthrough_stays_known(fmi):
+    outputs = {f"y{i}": Output(0.0, "", "Of the states") for i in range(1100)}
+    model = Model(
+        "wide",
+        "Many states and outputs.",
+        u=Input(0.0, "", "An input"),
+        x=State(np.zeros(1000), "", "The states"),
+        direct=Output(0.0, "", "Of the input", feedthrough=("u",)),
+        **outputs,
+    )
+
+    @model.rates
+    def rates(m):
+        m.x_rate[:] = m.u
+
+    root = described(configure(model), fmi)
+    assert len(etree.tostring(root)) < 2e6
+    variables = read_interface(root, "wide", validate=True).variables
+    assert (variables["y7"].feedthrough, variables["direct"].feedthrough) == (set(), {"u"})

@@ -131,6 +131,20 @@ def _variables(description: Any, root: Any, exchange: bool) -> Iterator[Variable
     dependencies = {output.variable.name: output.dependencies for output in description.outputs}
     dependencies |= {} if exchange else _cosimulation_feedthrough(description, root)
     units: dict[tuple[str, bool], Any] = {}
+    # By identity, since an output's list may hold hundreds of states, which are of no use here.
+    inputs_of = {
+        id(v): names
+        for v in description.modelVariables
+        if (names := [a.name for a in aliases[_storage(v)] if a.causality == "input"])
+    }
+    feedthroughs: dict[frozenset[int], frozenset[str]] = {}
+
+    def feedthrough(sources: list[Any]) -> frozenset[str]:
+        key = frozenset(inputs_of.keys() & map(id, sources))
+        if key not in feedthroughs:
+            feedthroughs[key] = frozenset(name for source in key for name in inputs_of[source])
+        return feedthroughs[key]
+
     for v in description.modelVariables:
         if v.type == "Clock" or v.causality == "independent":
             continue
@@ -151,7 +165,6 @@ def _variables(description: Any, root: Any, exchange: bool) -> Iterator[Variable
         )
         base = next(a for a in aliases[_storage(v)] if a.causality == v.causality)
         sources = dependencies.get((v.alias or v).name)
-        inputs = (a for source in (v, *(sources or ())) for a in aliases[_storage(source)])
         yield Variable(
             name=v.name,
             reference=v.valueReference,
@@ -168,9 +181,7 @@ def _variables(description: Any, root: Any, exchange: bool) -> Iterator[Variable
             takes_slope=bool(takes_slope)
             and v.type in ("Real", "Float64")
             and v.variability == "continuous",
-            feedthrough=None
-            if sources is None
-            else frozenset(a.name for a in inputs if a.causality == "input"),
+            feedthrough=None if sources is None else feedthrough([v, *sources]),
             size_sources=tuple(d.variable.name if d.variable else None for d in v.dimensions),
             is_guess=v.initial == "approx",
             alias_of=base.name if base is not v and _is_settable(base) == _is_settable(v) else "",
