@@ -2,36 +2,23 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from mbdcore.cosim.backends.interface import Value
 from mbdcore.cosim.backends.native import NativeInstance
-from mbdcore.cosim.execution import Execution, load_loop
-from mbdcore.cosim.loop import driving
+from mbdcore.cosim.execution import Execution
 from mbdcore.cosim.loop import tables as t
-from mbdcore.cosim.loop.driving import FIRST_SET, NOT_TAKEN, SET_SIZE
+from mbdcore.cosim.loop.compiled import MOST_SETS
+from mbdcore.cosim.loop.driving import NOT_TAKEN, Request, Set
 from mbdcore.cosim.system import Port, System
-from mbdcore.kernel.jit import cache_compilation
 
 _DOUBLES = ("Real", "Float64")
-
-
-@cache
-def load_step() -> Callable[[int, int, bool], int]:
-    """Compile the step or load it from the cache. Gives it without Numba's dispatch."""
-    load_loop()
-    cache_compilation([driving.unpack, driving.step], "driving", only_roots=True)
-    request, engine = np.zeros(driving.WORDS), t.empty_engine()
-    engine.clock["halt"] = True
-    driving.unpack(request.ctypes.data, engine)
-    driving.step(request.ctypes.data, 0, True)
-    dispatcher: Any = driving.step
-    step: Callable[[int, int, bool], int] = dispatcher.get_overload(dispatcher.signatures[0])
-    return step
+# Memory views are far quicker than records, so fields go by their places.
+_LIMIT, _END, _REVIEW, _SET_COUNT, _DROPS_ROWS = range(Request.dtype.itemsize // 8)
+_SET_SIZE = Set.dtype.itemsize // 8
 
 
 def plain_range(system: System, name: str) -> tuple[Port, float, float] | None:
@@ -56,38 +43,38 @@ class Driver:
         self.outputs: Any = self.engine.outputs[t.NOW].data
         self.slots: dict[str, int] = {}
         """Where in `outputs` a name's value is after each step."""
-        self._request = np.zeros(driving.WORDS)
-        self._address = self._request.ctypes.data
-        self._reals: Any = self._request.data
-        self._words: Any = self._request.view(np.int64).data
+        loop = self._loop = execution.loop
+        self._reals: Any = loop.request.view(np.float64).data
+        self._words: Any = loop.request.view(np.int64).data
+        self._set_reals: Any = loop.sets.view(np.float64).data
+        self._set_words: Any = loop.sets.view(np.int64).data
         self._setters: dict[Port, tuple[Any, int, int, int] | None] = {}
-        self._step = load_step()
-        driving.unpack(self._address, self.engine)
 
     @property
     def end(self) -> float:
         """Of the last step."""
-        return float(self._reals[driving.END])
+        return float(self._reals[_END])
 
     def allow(self, limit: float, review: int) -> None:
         """Steps that end before the time `limit`. From `review` steps on, Python has work to do."""
-        self._reals[driving.LIMIT], self._words[driving.REVIEW] = limit, review
+        self._reals[_LIMIT], self._words[_REVIEW] = limit, review
 
     def step(self, values: Mapping[Port, Value], drops_rows: bool) -> int:
         """The loop's status, or NOT_TAKEN, after which the values are still to be set."""
-        if len(values) > driving.MOST_SETS:
+        if len(values) > MOST_SETS:
             return NOT_TAKEN
-        words, at = self._words, FIRST_SET
+        words, at = self._set_words, 0
         for port, value in values.items():
             if (setter := self._setters.get(port) or self._setter(port)) is None:
                 return NOT_TAKEN
             instance, words[at + 1], words[at + 2], words[at + 3] = setter
-            self._reals[at] = instance.values[port[1]] = value
-            at += SET_SIZE
-        return self._step(self._address, len(values), drops_rows)
+            self._set_reals[at] = instance.values[port[1]] = value
+            at += _SET_SIZE
+        self._words[_SET_COUNT], self._words[_DROPS_ROWS] = len(values), drops_rows
+        return self._loop.drive()
 
     def _setter(self, port: Port) -> tuple[Any, int, int, int] | None:
-        """Its instance, and the FUNCTION, REFERENCE and COMPONENT of its request."""
+        """Its instance, and the function, reference and component of its `Set`."""
         execution, variable = self._execution, port.variable
         plan, instance = execution.plan, execution.instances[port.component]
         is_plain = variable.causality == "input" or (

@@ -61,6 +61,7 @@ def _set_grid(grid: t.Grid, start: float, step: float) -> None:
     )
     grid.origin, grid.stride, grid.denominator = map(float, scaled)
     grid.count, grid.next, grid.step = 0.0, start, step
+    grid.following = (grid.origin + grid.stride) / grid.denominator
 
 
 class EngineBuilder:
@@ -286,6 +287,8 @@ class EngineBuilder:
             entry.first_link = len(self.links)
             self.links += arriving.get(component, [])
             entry.last_link = len(self.links)
+            series_count = sum(isinstance(item, Series) for item in arriving.get(component, []))
+            entry.first_series = entry.last_link - series_count
         links, watches = zeros(t.Link, len(self.links)), zeros(t.Watch, len(self.links))
         links["partner"], links["previous_size"], links["plain"] = -1, plan.settings.step, True
         watches["alarm"] = math.inf
@@ -305,7 +308,7 @@ class EngineBuilder:
         link.timing, link.target = t.SERIES, self.input_slots[series.port]
         link.continuous = variable.continuous
         self._add_samples(link, series.times, encode(variable, series.values, self.texts))
-        link.cursor = link.first_sample
+        link.cursor, link.continues_at = link.first_sample, math.nan
 
     def _describe_wire(self, link: t.Link, wire: Wire, adds: bool) -> None:
         plan, source, target = self.plan, wire.source.component, wire.target.component

@@ -1,4 +1,4 @@
-"""One pass through a plan: its instances, and the jitted loop that steps them in chunks."""
+"""One pass through a plan: its instances, and the compiled loop that steps them in chunks."""
 
 import math
 import time
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ from mbdcore.cosim.graph import loop_name
 from mbdcore.cosim.initial import port_sizes, solve_initial_values
 from mbdcore.cosim.loop import stepping
 from mbdcore.cosim.loop import tables as t
+from mbdcore.cosim.loop.compiled import Loop, load_loop
 from mbdcore.cosim.plan import Plan, can_roll_back, has_fixed_step
 from mbdcore.cosim.rows import RowBuffer
 from mbdcore.cosim.support import support
@@ -30,13 +31,13 @@ from mbdcore.cosim.tester import load_tester
 from mbdcore.cosim.threads import run_on_threads, share_out
 from mbdcore.errors import MbdError
 from mbdcore.host.platforms import usable_cores
-from mbdcore.kernel.jit import Floats, Integers, cache_compilation
+from mbdcore.kernel.jit import Floats, Integers
 
 TakeRows: TypeAlias = Callable[[Floats], None]
 Setting: TypeAlias = tuple[float, Mapping[Port, Value]]
 """A time, and the values that were set then."""
 
-_CHUNK_SECONDS = 0.05
+_CHUNK_SECONDS, _BRIEF_SECONDS = 0.05, 0.001
 _ENDINGS = (t.FINISHED, t.TERMINATED, t.HALTED, t.SUSPECT)
 
 
@@ -44,25 +45,16 @@ class UnsolvedError(MbdError):
     """The master's iteration has failed, and no component."""
 
 
-@cache
-def load_loop() -> Callable[[t.Engine, int], int]:
-    """Compile the loop or load it from the cache. Gives `stepping.run` without Numba's dispatch."""
-    entries = (stepping.run, stepping.set_up, stepping.plan_step, stepping.step_some)
-    cache_compilation([*entries, stepping.finish_step, stepping.undo_step], "loop", only_roots=True)
-    stepping.set_up(t.empty_engine(), stepping.READ)
-    stepping.run(t.empty_engine(), 0)
-    dispatcher: Any = stepping.run
-    run: Callable[[t.Engine, int], int] = dispatcher.get_overload(dispatcher.signatures[0])
-    return run
-
-
 def build_libraries(plan: Plan) -> None:
     """Compile whatever is not compiled yet, side by side."""
-    builds: list[Callable[[], object]] = [support]
-    builds += [fmu.build for fmu in dict.fromkeys(c.fmu for c in plan.order)]
-    with ThreadPoolExecutor(usable_cores()) as pool:
+    # The largest goes first. FMUs of one model wait for each other, hence the spare thread.
+    fmus = sorted(
+        dict.fromkeys(c.fmu for c in plan.order), key=lambda f: -len(f.interface.variables)
+    )
+    builds: list[Callable[[], object]] = [fmu.build for fmu in fmus]
+    builds[1:1] = load_loop, support
+    with ThreadPoolExecutor(usable_cores() + 1) as pool:
         list(pool.map(lambda build: build(), builds))
-    load_loop()
     if plan.system.probes:
         load_tester()
 
@@ -103,7 +95,7 @@ class Execution:
         self._set_until: dict[Component, float] = {}
         self._held_states: list[tuple[Component, int]] = []
         self._numbers = {c: number for number, c in enumerate(plan.system.components, 1)}
-        self._chunk, self._run = 1, load_loop()
+        self._chunk = 1
         self.unhandled: int | None = None
         """The status of steps that were taken outside `run_to`, which is to deal with it."""
         self.answer: Callable[[], object] = lambda: None
@@ -112,12 +104,17 @@ class Execution:
         try:
             self._instantiate()
             self.builder = EngineBuilder(plan, self.instances, texts, buffer, stop)
-            self._engine = self.engine = self.builder.engine
+            self.use(self.builder.engine)
             self._initialize(stop)
         except BaseException:
             with suppress(MbdError):
                 self.close(orderly=False)
             raise
+
+    def use(self, engine: t.Engine) -> None:
+        """Step this engine from now on."""
+        self._engine = self.engine = self.builder.engine = engine
+        self.loop = Loop(engine)
 
     @property
     def time(self) -> float:
@@ -190,12 +187,11 @@ class Execution:
                     times = np.array(list(instance.read(variables).values()), float)
                 found.append(announced_corners(times[times > self.time], plan.settings.step))
         if len(corners := merged(found)):
-            engine = self.engine._replace(corners=merged([self.engine.corners, corners]))
-            self._engine = self.engine = self.builder.engine = engine
+            self.use(self.engine._replace(corners=merged([self.engine.corners, corners])))
             self.clock.has_breakpoints = True
 
     def set_up(self, what: int) -> None:
-        status = stepping.set_up(self.engine, what)
+        status = self.loop.set_up(what)
         self.clock.calling = 0
         if status != t.GOING:
             raise self._call_failure("to initialize")
@@ -309,7 +305,7 @@ class Execution:
         return t.PAUSED if clock.time >= end else t.GOING
 
     def _run_paced(self) -> int:
-        status = self._run(self.engine, 2**62)
+        status = self.loop.run(2**62)
         if status == t.GOING:  # the rows are not being drained
             time.sleep(1e-3)
         elif status == t.ASKED:
@@ -321,14 +317,19 @@ class Execution:
 
     def _run_chunk(self) -> int:
         """About as many steps as take a moment, so that rows and signals are not kept waiting."""
-        before = time.perf_counter()
-        if self.groups:
-            status = run_on_threads(self.engine, self.groups, self._chunk)
-        else:
-            status = self._run(self.engine, self._chunk)
-        speed_up = _CHUNK_SECONDS / (time.perf_counter() - before + 1e-9)
-        if status == t.GOING or speed_up < 1:
-            self._chunk = int(min(max(self._chunk * min(speed_up, 16.0), 1), 2**22))
+        before = began = time.perf_counter()
+        while True:
+            if self.groups:
+                status = run_on_threads(self.engine, self.groups, self._chunk)
+            else:
+                status = self.loop.run(self._chunk)
+            now = time.perf_counter()
+            speed_up, before = _CHUNK_SECONDS / (now - before + 1e-9), now
+            if status == t.GOING or speed_up < 1:
+                self._chunk = int(min(max(self._chunk * min(speed_up, 16.0), 1), 2**22))
+            # The first chunks only find the pace, and take less time than handing their rows over.
+            if status != t.GOING or now - began > _BRIEF_SECONDS or self.buffer.is_full:
+                break
         plan = self.plan
         if status == t.GOING and plan.algorithm in ("jacobi", "ecco"):
             timed = t.fields(self.engine.realtime[0]).on
@@ -343,16 +344,16 @@ class Execution:
             reached = instance.termination_time()
         if reached is None and may_retry and component not in self.plan.sampled:
             clock.step = max((clock.common_end - clock.time) / 4, clock.min_step)
-            return stepping.undo_step(self.engine)
+            return self.loop.undo_step()
         if reached is None:
             return t.DISCARDED
         # The others finish the step, so that the last row is whole.
         clock.terminating, clock.termination_time = True, reached
         if not self.groups:
-            rest = np.arange(index + 1, len(self.plan.order))
-            if len(rest) and (status := stepping.step_some(self.engine, rest)) != t.GOING:
+            rest = Loop(self.engine, range(index + 1, len(self.plan.order)))
+            if (status := rest.step_group()) != t.GOING:
                 return status
-        return stepping.set_up(self.engine, stepping.READ) or stepping.finish_step(self.engine)
+        return self.loop.set_up(stepping.READ) or self.loop.finish_step()
 
     def _call_failure(self, doing: str) -> MbdError:
         component = self.plan.order[self.clock.failed_component]

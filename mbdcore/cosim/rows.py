@@ -28,6 +28,11 @@ class RowBuffer:
         ring = np.frombuffer(memory, np.float64, width * count, Clock.dtype.itemsize)
         self.rows = ring.reshape(count, width)
 
+    @property
+    def is_full(self) -> bool:
+        clock = fields(self.state[0])
+        return bool(clock.rows_written - clock.rows_read >= len(self.rows))
+
     def reset(self) -> None:
         """All but `halt`, which may be set at any time."""
         for name in Clock.dtype.names or ():

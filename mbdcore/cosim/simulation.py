@@ -15,7 +15,7 @@ from mbdcore.cosim import histories
 from mbdcore.cosim.backends.instance import Instance, Texts
 from mbdcore.cosim.backends.interface import Value
 from mbdcore.cosim.driver import Driver, plain_range
-from mbdcore.cosim.execution import Snapshot, TakeRows, build_libraries, load_loop
+from mbdcore.cosim.execution import Snapshot, TakeRows, build_libraries
 from mbdcore.cosim.loop import stepping
 from mbdcore.cosim.loop import tables as t
 from mbdcore.cosim.loop.driving import NOT_TAKEN
@@ -29,7 +29,7 @@ from mbdcore.cosim.waiting import Awaited, Instant, Wait, seconds, shaped
 from mbdcore.errors import MbdError, WaitTimeout
 from mbdcore.kernel.jit import Integers
 
-__all__ = ["SavedState", "Simulation", "build_libraries", "load_loop"]
+__all__ = ["SavedState", "Simulation", "build_libraries"]
 
 _NUMBERS = frozenset({float, int, np.float64})
 _logger = logging.getLogger(__name__)
@@ -300,7 +300,7 @@ class Simulation:
 
     def keep_step_times(self, nanoseconds: Integers) -> None:
         """Have a timed run fill this array. It keeps its coupling, as a paced one would."""
-        self._run.execution.engine = self.engine._replace(step_times=nanoseconds)
+        self._run.execution.use(self.engine._replace(step_times=nanoseconds))
         self._run.is_checked = self._is_prepared = False
 
     def drain(self, take_rows: TakeRows) -> None:

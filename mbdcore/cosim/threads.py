@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from mbdcore.cosim.loop import stepping
 from mbdcore.cosim.loop.blocks import TIMING_PERIOD
+from mbdcore.cosim.loop.compiled import Loop
 from mbdcore.cosim.loop.tables import GOING, HALTED, Engine, fields
 from mbdcore.host.platforms import usable_cores
 from mbdcore.kernel.jit import Integers
@@ -35,17 +35,15 @@ def share_out(engine: Engine, native: list[bool]) -> list[Integers]:
 def run_on_threads(engine: Engine, groups: list[Integers], most_steps: int) -> int:
     clock = fields(engine.clock[0])
     room = len(engine.rows) - (clock.rows_written - clock.rows_read)
+    own, *others = (Loop(engine, group.tolist()) for group in groups)
     with ThreadPoolExecutor(len(groups) - 1) as pool:
         for _ in range(min(most_steps, room)):
             if clock.halt:
                 return HALTED
-            stepping.plan_step(engine)
-            others = [pool.submit(stepping.step_some, engine, group) for group in groups[1:]]
-            statuses = [
-                stepping.step_some(engine, groups[0]),
-                *(other.result() for other in others),
-            ]
-            status = max(statuses) or stepping.finish_step(engine)
+            own.plan_step()
+            running = [pool.submit(other.step_group) for other in others]
+            statuses = [own.step_group(), *(other.result() for other in running)]
+            status = max(statuses) or own.finish_step()
             if status != GOING:
                 return status
     return GOING

@@ -16,6 +16,7 @@ from mbdcore.host.cache import cache_folder, cached_file, digest
 from mbdcore.host.platforms import Platform
 from mbdcore.host.toolchain import compile_library
 from mbdcore.kernel.jit import fingerprint
+from mbdcore.kernel.library import lowering_digest
 from mbdcore.model.variant import Variant
 
 if TYPE_CHECKING:
@@ -34,13 +35,7 @@ def exporter_digest() -> str:
     files = sorted(f for f in _HERE.rglob("*") if f.suffix in (".py", ".c", ".h", ".html"))
     files.append(_HERE.parent / "host/toolchain.py")
     texts = (file.read_text("utf-8") for file in files)
-    return digest(version("ziglang"), _lowering_digest(), *texts)
-
-
-@cache
-def _lowering_digest() -> str:
-    files = sorted((_HERE.parent / "kernel").rglob("*.py"))
-    return digest(*(file.read_text("utf-8") for file in files))
+    return digest(version("ziglang"), lowering_digest(), *texts)
 
 
 def kernel_digest(variant: Variant) -> str:
@@ -83,7 +78,7 @@ def from_kernels(variant: Variant, name: str, make: Callable[["Lower"], bytes]) 
             on_unit(unit)
         return lowered
 
-    folder = cache_folder("kernels", digest(kernel_digest(variant), _lowering_digest()))
+    folder = cache_folder("kernels", digest(kernel_digest(variant), lowering_digest()))
     with _locks.setdefault(folder, threading.Lock()):  # recipes of one model compile it once
         return cached_file(folder / name, lambda file: file.write_bytes(make(lower)))
 

@@ -44,6 +44,17 @@ pointer = intrinsic(_pointer)
 """`pointer(address, np.float32)`, to be indexed."""
 
 
+def _reinterpret(typing_context: Any, value: Any, wanted: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(wanted.dtype))
+
+    return wanted.dtype(value, wanted), generate
+
+
+reinterpret = intrinsic(_reinterpret)
+"""`reinterpret(number, np.int64)`: the same bits as a type of the same size."""
+
+
 def _field_address(typing_context: Any, record: Any, name: Any) -> Any:
     if not isinstance(name, numba.types.StringLiteral):
         return None

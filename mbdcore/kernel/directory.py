@@ -106,6 +106,21 @@ def packed(arrays: Mapping[str, NDArray[Any]]) -> tuple[NDArray[np.void], Any]:
     return memory, opened(memory, directory)
 
 
+def pointing_at(arrays: Mapping[str, NDArray[Any]], directory: np.dtype[np.void]) -> NDArray[Any]:
+    """A directory of contiguous arrays where they lie. They must outlive it, and it cannot move."""
+    words = np.zeros(directory.itemsize // 8, np.int64)
+    start = words.ctypes.data
+    for name, array in arrays.items():
+        entry, at = directory, 0
+        for part in name.split("."):
+            assert entry.fields
+            entry, offset = entry.fields[part][:2]
+            at += offset
+        assert array.flags.c_contiguous and array.dtype == entry["kind"].base, name
+        words[at // 8 :][: 1 + array.ndim] = array.ctypes.data - start - at, *array.shape
+    return words
+
+
 def is_entry(field: Any) -> bool:
     return isinstance(field, numba.types.Record) and tuple(field.fields) == _ENTRY
 

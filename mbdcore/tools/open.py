@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from mbdcore.cosim.driver import load_step
 from mbdcore.cosim.execution import build_libraries
 from mbdcore.cosim.realtime import Realtime, pacing_of
 from mbdcore.cosim.simulation import Simulation
@@ -79,8 +78,6 @@ def open(
     plan = plan_with_links(system, True, bool(capture and not pacing), replay)
     open_ended = not (plan.system if pacing else system).settings.stop_is_stated
     build_libraries(plan)
-    if not pacing:
-        load_step()
     files = None
     if output or report or summary or capture or junit or pacing:
         named = {"results": output, "report": report, "summary": summary, "capture": capture}

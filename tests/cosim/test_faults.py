@@ -10,7 +10,7 @@ from scipy import stats
 
 import mbdcore
 from mbdcore import MbdError
-from mbdcore.cosim.execution import load_loop
+from mbdcore.cosim.loop.compiled import Loop
 from support import EXAMPLES
 from support.peers import free_port, speed_controller, write_bench
 from support.toys import clock, gain, inp, integrator, out, par, quarter_truck, system, toy
@@ -268,10 +268,10 @@ def test_no_step_allocates():
     assertions = {"low": {"always": "abs(wheel.z) < 1 m", "when": "faults.weak.active"}}
     file = variant(quarter_truck(), faults=TRUCK_FAULTS, assertions=assertions)
     with mbdcore.open(file, step=1e-3, algorithm="gauss-seidel") as simulation:
-        run, peaks = load_loop(), []
+        loop, peaks = Loop(simulation.engine), []
         for steps in (0, 0, 1000):
             tracemalloc.start()  # it sees Numba's allocator too
-            run(simulation.engine, steps)
+            loop.run(steps)
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
         assert simulation.time == 1 and all(f.active_time for f in simulation.summary().faults)

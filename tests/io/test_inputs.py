@@ -74,6 +74,18 @@ def test_ramps_and_jumps_are_integrated_exactly_between_communication_points():
     assert result["time"].tolist() == [0, 0.25, 0.5, 0.75, 1]
 
 
+# Off the grid, a step passes over a corner that is within 0.2% of its chord.
+@pytest.mark.parametrize(("step", "error"), [(1 / 120, 0), (1 / 60, 0), (0.05, 0), (0.013, 1e-4)])
+def test_many_ramps_and_jumps_are_integrated(step, error):
+    random = np.random.default_rng(2)
+    times = np.sort(np.r_[0, random.integers(1, 60, 50) / 60, 1])  # a repeated one is a jump
+    times = times[np.r_[True, True, times[2:] != times[:-2]]]
+    values = random.normal(size=len(times))
+    np.savetxt("in.csv", np.c_[times, values], delimiter=",", header="time,u")
+    result = mbdcore.run(integrator(canInterpolateInputs=True), input="in.csv", step=step, stop=1)
+    assert result.final["x"] == pytest.approx(np.trapezoid(values, times), abs=error + 1e-9)
+
+
 def gearbox():
     variables = {"force": inp(), "teeth": inp(0, type="Integer"), "k": par(1.0), "y": out()}
     return toy("gearbox", variables | {"gear": inp(1, type="Enumeration")})

@@ -7,10 +7,11 @@ from mbdcore.cosim.loop import tables as t
 from mbdcore.cosim.loop.exchange import feed_instant, feed_step, get_outputs, set_inputs, succeeded
 from mbdcore.cosim.loop.tables import BEFORE, NEXT, NOW, Block, Clock, Engine, Stepper, Unknown
 from mbdcore.kernel.calls import call, call_long, field_address
+from mbdcore.kernel.hints import out_of_line
 from mbdcore.kernel.jit import Floats, kernel, loop_kernel
 from mbdcore.kernel.records import Array
 
-TIMING_PERIOD = 32
+TIMING_PERIOD = 64
 """Components are timed on one step in this many: reading the clock costs as much as a step."""
 _TIGHT, _LOOSE = 1e-10, 1e-6
 _MOST_HALVINGS = 12
@@ -75,9 +76,10 @@ def _do_step_fmi3(component: Stepper, clock: Clock) -> int:
     return t.GOING
 
 
-@loop_kernel
+@kernel
 def save_or_restore(e: Engine, first: int, last: int, saving: bool) -> int:
     """Sampled components are left out: their steps depend on nothing that is tried again."""
+    out_of_line()
     for index in range(first, last):
         component = e.components[index]
         if component.sampled:
@@ -122,8 +124,9 @@ def step_block(e: Engine, index: int) -> int:
     return t.GOING
 
 
-@loop_kernel
+@kernel
 def _guess(e: Engine, block: Block) -> None:
+    out_of_line()
     component = e.components[block.first]
     reach = component.size / component.last_size if component.last_size > 0.0 else 0.0
     for unknown in e.unknowns[block.first_unknown : block.last_unknown]:
@@ -133,9 +136,10 @@ def _guess(e: Engine, block: Block) -> None:
         e.outputs[NEXT, unknown.slot] = unknown.guess
 
 
-@loop_kernel
+@kernel
 def _improve(e: Engine, index: int, sweep: int) -> int:
     """GOING if the block agrees with its guesses; REJECTED after making better ones."""
+    out_of_line()
     block, clock = e.blocks[index], e.clock[0]
     unknowns = e.unknowns[block.first_unknown : block.last_unknown]
     clock.sweeps += 1
@@ -241,9 +245,10 @@ def _orthonormalize(residuals: Floats, values: Floats, newest: int, count: int) 
         values[newest, i] *= factor
 
 
-@loop_kernel
+@kernel
 def evaluate_instant(e: Engine, first: int, last: int, time: float, starting: bool) -> int:
     """Set each component's inputs and get its outputs, with no step between."""
+    out_of_line()
     for index in range(first, last):
         component = e.components[index]
         e.clock[0].calling = component.number
@@ -257,8 +262,9 @@ def evaluate_instant(e: Engine, first: int, last: int, time: float, starting: bo
     return t.GOING
 
 
-@loop_kernel
+@kernel
 def _solve_in_event_mode(e: Engine, index: int) -> int:
+    out_of_line()
     block, clock = e.blocks[index], e.clock[0]
     status = _switch_mode(e.components, block, clock, True)
     for _ in range(100):  # until no discrete state asks for another round

@@ -19,7 +19,8 @@ from mbdcore.cosim.loop.tables import (
     Stepper,
     Transfer,
 )
-from mbdcore.kernel.calls import call, pointer
+from mbdcore.kernel.calls import call, pointer, reinterpret
+from mbdcore.kernel.hints import out_of_line
 from mbdcore.kernel.jit import Floats, kernel, loop_kernel
 
 # While steps vary, what a held signal misses does not cancel, and a position integrated from it
@@ -33,8 +34,7 @@ def feed_step(e: Engine, component: Stepper) -> None:
     for index in range(component.first_link, component.last_link):
         link = e.links[index]
         if link.timing == t.SERIES:
-            first = series_value(e, link, component.start, False)
-            last = series_value(e, link, component.end, True) if link.ramp else first
+            first, last = _series_over(e, link, component)
         else:
             first, last = _predict(e, link, component)
             if link.repays:
@@ -87,8 +87,39 @@ def _predict(e: Engine, link: Link, target: Stepper) -> tuple[float, float]:
 
 
 @loop_kernel
+def _series_over(e: Engine, link: Link, target: Stepper) -> tuple[float, float]:
+    """A series at both ends of a step. Unless it jumps, it starts where the last step ended."""
+    slack, end = e.clock[0].slack, target.end
+    i, first, times = max(link.cursor, 0), link.last_used, e.samples[KEY]
+    if link.continues_at != target.start:
+        first = series_value(e, link, target.start, False)
+        if not link.ramp:
+            return first, first
+        i = max(link.cursor, 0)
+    while i + 2 < link.last_sample and times[i + 1] <= end - slack:
+        i += 1
+    is_within = link.continuous and i + 2 < link.last_sample
+    if is_within and times[i] < end - slack and times[i + 2] > end + slack:
+        link.cursor, link.continues_at = i, end
+        return first, _interpolated(e, i, end)
+    link.continues_at = math.nan
+    return first, series_value(e, link, end, True)
+
+
+@loop_kernel
+def _interpolated(e: Engine, i: int, time: float) -> float:
+    """At a time after the sample i, and up to the next."""
+    times, value = e.samples[KEY], e.samples[SAMPLE, i]
+    if time >= times[i + 1] - e.clock[0].slack:
+        return float(e.samples[SAMPLE, i + 1])
+    fraction = (time - times[i]) / (times[i + 1] - times[i])
+    return float(value + fraction * (e.samples[SAMPLE, i + 1] - value))
+
+
+@kernel
 def series_value(e: Engine, link: Link, time: float, just_before: bool) -> float:
     """A series at a time, linear between samples if it is continuous. Moves the link's cursor."""
+    out_of_line()
     times, slack = e.samples[KEY], e.clock[0].slack
     edge = time - slack if just_before else time + slack
     i = link.cursor
@@ -105,10 +136,7 @@ def series_value(e: Engine, link: Link, time: float, just_before: bool) -> float
         or time <= times[i] + slack
     ):
         return float(value)
-    if time >= times[i + 1] - slack:
-        return float(e.samples[SAMPLE, i + 1])
-    fraction = (time - times[i]) / (times[i + 1] - times[i])
-    return float(value + fraction * (e.samples[SAMPLE, i + 1] - value))
+    return _interpolated(e, i, time)
 
 
 @loop_kernel
@@ -135,17 +163,17 @@ def transform(link: Link, value: float, earlier: float, samples: Floats) -> floa
             break
     number = link.gain * number + link.offset + _decode(earlier, link.target_coding)
     if link.target_coding == t.SIGNED_BITS:
-        return float(np.int64(np.rint(number)).view(np.float64))
+        return float(reinterpret(np.int64(np.rint(number)), np.float64))
     if link.target_coding == t.UNSIGNED_BITS:
-        return float(np.uint64(np.rint(number)).view(np.float64))
+        return float(reinterpret(np.uint64(np.rint(number)), np.float64))
     return float(number)
 
 
 @kernel
 def _decode(value: float, coding: int) -> float:
     if coding == t.SIGNED_BITS:
-        return float(np.float64(value).view(np.int64))
-    return float(np.float64(value).view(np.uint64)) if coding == t.UNSIGNED_BITS else value
+        return float(reinterpret(value, np.int64))
+    return float(reinterpret(value, np.uint64)) if coding == t.UNSIGNED_BITS else value
 
 
 @loop_kernel
@@ -206,6 +234,7 @@ def _access(component: Stepper, transfer: Transfer) -> bool:
 @kernel
 def _narrow(transfer: Transfer, slots: Floats) -> None:
     """Integers are rounded, and held within the range of their type."""
+    out_of_line()
     storage, address = transfer.storage, transfer.buffer
     for i in range(transfer.value_count):
         value = slots[transfer.first + i]
@@ -234,6 +263,7 @@ def _narrow(transfer: Transfer, slots: Floats) -> None:
 
 @kernel
 def _widen(transfer: Transfer, slots: Floats) -> None:
+    out_of_line()
     storage, address = transfer.storage, transfer.buffer
     for i in range(transfer.value_count):
         if storage == t.FLOAT32:

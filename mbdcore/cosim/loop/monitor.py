@@ -6,16 +6,17 @@ from mbdcore.cosim.breakpoints import JUMP
 from mbdcore.cosim.loop import tables as t
 from mbdcore.cosim.loop.tables import BEFORE, NEXT, NOW, Engine, Stepper
 from mbdcore.cosim.loop.watching import follow
-from mbdcore.kernel.jit import loop_kernel
+from mbdcore.kernel.hints import out_of_line
+from mbdcore.kernel.jit import kernel, loop_kernel
 
 
 @loop_kernel
 def observe(e: Engine, component: Stepper) -> int:
     """Compare what a component's inputs were taken to be with what their sources then did."""
     status, h = t.GOING, component.size
-    for index in range(component.first_link, component.last_link):
+    for index in range(component.first_link, component.first_series):
         link = e.links[index]
-        if link.timing == t.SERIES or not link.continuous:
+        if not link.continuous:
             continue
         value = e.outputs[NOW, link.source]
         if h < 2.0 * JUMP * e.clock[0].base.step:  # a jump, which is no error and has no slope
@@ -45,17 +46,17 @@ def observe(e: Engine, component: Stepper) -> int:
 @loop_kernel
 def first_not_finite(e: Engine, component: Stepper) -> int:
     """The link into a component whose source is NaN or infinite, or -1."""
-    for index in range(component.first_link, component.last_link):
+    for index in range(component.first_link, component.first_series):
         link = e.links[index]
-        if link.timing != t.SERIES and link.source_coding == t.NUMBER:  # noqa: SIM102
-            if not math.isfinite(e.outputs[NEXT, link.source]):
-                return index
+        if link.source_coding == t.NUMBER and not math.isfinite(e.outputs[NEXT, link.source]):
+            return index
     return -1
 
 
-@loop_kernel
+@kernel
 def control_by_error(e: Engine) -> bool:
     """Set the next step from the connections' errors, per their ranges. False rejects this one."""
+    out_of_line()
     clock = e.clock[0]
     h = clock.common_end - clock.common_start
     factor = math.inf
@@ -79,9 +80,10 @@ def control_by_error(e: Engine) -> bool:
     return bool(factor >= 1.0 or h <= clock.min_step * 1.001 or not clock.can_reject)
 
 
-@loop_kernel
+@kernel
 def account_for_bonds(e: Engine) -> float:
     """Update each bond's spurious energy, and give the last step's, per the tolerance."""
+    out_of_line()
     squared = 0.0
     for bond in e.bonds:
         gained, lost = e.links[bond.effort].energy, e.links[bond.flow].energy
@@ -96,9 +98,10 @@ def account_for_bonds(e: Engine) -> float:
     return math.sqrt(squared / len(e.bonds))
 
 
-@loop_kernel
+@kernel
 def control_by_energy(e: Engine, error: float) -> None:
     """ECCO's PI controller (Sadjina and others, 2017). Ramps raise the residual's order."""
+    out_of_line()
     clock = e.clock[0]
     order = 3.0 if clock.extrapolates else 2.0
     error = max(error, 1e-6)

@@ -8,7 +8,8 @@ import math
 
 from mbdcore.cosim.loop.tables import BINS_PER_OCTAVE, LATENESS, STEP_TIME, Engine, RealTime
 from mbdcore.kernel.calls import call_long, field_address
-from mbdcore.kernel.jit import loop_kernel
+from mbdcore.kernel.hints import out_of_line
+from mbdcore.kernel.jit import kernel, loop_kernel
 
 
 @loop_kernel
@@ -16,9 +17,10 @@ def _wall_time_of(realtime: RealTime, time: float) -> int:
     return int(realtime.wall_start + math.floor((time - realtime.start) * 1e9 + 0.5))
 
 
-@loop_kernel
+@kernel
 def await_release(e: Engine) -> None:
     """Wait for the start of a frame, or until the run is halted."""
+    out_of_line()
     realtime, clock = e.realtime[0], e.clock[0]
     if realtime.stepping:  # in the middle of a frame, or a rejected step is being tried again
         return
@@ -37,9 +39,10 @@ def may_answer(e: Engine) -> bool:
     return bool(at_point and not realtime.stepping and clock.time > realtime.answered)
 
 
-@loop_kernel
+@kernel
 def note_step(e: Engine) -> None:
     """If a frame has ended, count its time, and whether it missed its deadline."""
+    out_of_line()
     realtime, clock = e.realtime[0], e.clock[0]
     divided = clock.common_end - clock.slack <= clock.time < clock.frame_end - clock.slack
     if clock.time == realtime.step_start or divided:

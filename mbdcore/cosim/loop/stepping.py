@@ -15,14 +15,15 @@ from mbdcore.cosim.loop.monitor import (
 from mbdcore.cosim.loop.pacing import await_release, may_answer, note_step
 from mbdcore.cosim.loop.tables import BEFORE, NEXT, NOW, Clock, Engine, Grid, Stepper
 from mbdcore.kernel.calls import call, call_long, publish_writes
-from mbdcore.kernel.jit import Integers, loop_kernel
+from mbdcore.kernel.hints import out_of_line
+from mbdcore.kernel.jit import Integers, kernel, loop_kernel
 
 STEPS_EARNED, MOST_SPARE_STEPS = 200.0, 20_000.0
 """Where its effort is limited, step control may take so many steps for each communication step,
 and save up so many for a hard stretch."""
 
 
-@loop_kernel
+@kernel
 def run(e: Engine, most_steps: int) -> int:
     """Step until something needs Python, the ring of rows is full, or `most_steps` are done."""
     clock, realtime = e.clock[0], e.realtime[0]
@@ -78,9 +79,10 @@ def take_step(e: Engine) -> int:
     return finish_step(e) if status == t.GOING else status
 
 
-@loop_kernel
+@kernel
 def undo_step(e: Engine) -> int:
     """Take the components back to the start of a rejected step."""
+    out_of_line()
     clock = e.clock[0]
     clock.rejected += 1
     clock.common_end = clock.frame_end = clock.time
@@ -94,7 +96,8 @@ def undo_step(e: Engine) -> int:
 def _next_on(grid: Grid, after: float) -> float:
     while grid.next <= after:
         grid.count += 1.0
-        grid.next = (grid.origin + grid.count * grid.stride) / grid.denominator
+        grid.next = grid.following
+        grid.following = (grid.origin + (grid.count + 1.0) * grid.stride) / grid.denominator
     return float(grid.next)
 
 
@@ -231,8 +234,9 @@ def _publish(e: Engine, component: Stepper) -> None:
     component.last_size = component.size
 
 
-@loop_kernel
+@kernel
 def _get_recorded(e: Engine, index: int) -> bool:
+    out_of_line()
     component, clock = e.components[index], e.clock[0]
     if component.first_extra == component.last_transfer:
         return True
@@ -248,8 +252,9 @@ def _has_finished(e: Engine) -> bool:
     return True
 
 
-@loop_kernel
+@kernel
 def _write_row(e: Engine) -> None:
+    out_of_line()
     clock = e.clock[0]
     row = e.rows[clock.next_row]
     clock.next_row = clock.next_row + 1 if clock.next_row + 1 < len(e.rows) else 0
@@ -264,7 +269,6 @@ def _write_row(e: Engine) -> None:
     clock.rows_written += 1
 
 
-# What Python calls besides `run`, as one function so that it is compiled and loaded once.
 READ, EVALUATE, START, START_CLOCK, AWAIT_END = range(5)
 
 

@@ -62,6 +62,7 @@ class Grid(Struct):
     denominator: float
     count: float
     next: float
+    following: float  # found a step early, so that no step waits for the division
     step: float
 
 
@@ -141,7 +142,9 @@ class Stepper(Struct):
     first_get: int
     first_extra: int
     last_transfer: int
+    # Of links: wires, then input series.
     first_link: int
+    first_series: int
     last_link: int
     first_slot: int
     last_slot: int
@@ -173,6 +176,7 @@ class Link(Struct):
     # The input at both ends of its step, before any gain, and the source after the last one.
     first_used: float
     last_used: float
+    continues_at: float  # when a series goes on from `last_used`, or NaN
     previous: float
     previous_change: float
     previous_size: float
