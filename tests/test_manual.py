@@ -1,16 +1,19 @@
 """The manual's samples, links and generated tables."""
 
 import math
+import os
 import re
 import runpy
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import mbdcore
-from support import ROOT, write
+from mbdcore.host.toolchain import fmi_headers
+from support import ROOT, needs, write
 
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 # Their samples need a package, a peer, a bus or another example.
@@ -42,6 +45,24 @@ def test_a_toml_sample_runs(text):
 @pytest.mark.parametrize("text", samples("csv"))
 def test_a_csv_sample_is_read(text):
     assert mbdcore.run("friction_joint", input=write("sample.csv", text)).final["w_r"] > 0
+
+
+@pytest.mark.platforms
+@pytest.mark.parametrize(
+    "page", [p for p in sorted(PAGES) if re.search("^mbd ", PAGES[p], re.M)], ids=lambda p: p.stem
+)
+def test_the_commands_of_a_page_run(page):
+    """In order and in an empty folder, but for those that install the package."""
+    blocks = re.findall("```sh\n(.*?)```", PAGES[page], re.DOTALL)
+    script = "".join(block for block in blocks if "pip install" not in block)
+    if "gcc " in script:
+        needs("gcc")
+    for name in re.findall(r"With that saved as `(.*)`", PAGES[page]):
+        write(name, re.search("```toml\n(.*?)```", PAGES[page], re.DOTALL)[1])
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "FMI_HEADERS": str(fmi_headers())}
+    done = subprocess.run([needs("bash"), "-exc", script], env=environment)
+    assert done.returncode == 0
 
 
 def test_the_udp_samples_close_a_loop():
