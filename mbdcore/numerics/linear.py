@@ -115,13 +115,14 @@ def factor_cholesky(matrix: Floats, size: int) -> int:
 @kernel
 def solve_cholesky(factor: Floats, x: Floats, size: int) -> None:
     for i in range(size):
+        total = x[i]
         for k in range(i):
-            x[i] -= factor[i, k] * x[k]
-        x[i] /= factor[i, i]
-    for i in range(size - 1, -1, -1):
-        for k in range(i + 1, size):
-            x[i] -= factor[k, i] * x[k]
-        x[i] /= factor[i, i]
+            total -= factor[i, k] * x[k]
+        x[i] = total / factor[i, i]
+    for i in range(size - 1, -1, -1):  # along the rows of L, which lie together in memory
+        value = x[i] = x[i] / factor[i, i]
+        for k in range(i):
+            x[k] -= factor[i, k] * value
 
 
 @kernel

@@ -42,6 +42,8 @@ KUTTA_38 = _tableau(
 )
 """Kutta's explicit 3/8 rule of order 4, with the estimate of Hairer, Nørsett and Wanner. Unlike
 the classical rule's estimate, it also sees a kink in the middle of a step."""
+KUTTA_38_DENSE = np.array([[8, 0, 0, 0, 0], [-13, 9, 9, 3, -8], [6, -6, -6, -2, 8]]) / 8
+"""Its dense output, Hermite's cubic: row p weighs the stages in the term of θ^(p + 1)."""
 
 DORMAND_PRINCE = _tableau(
     [
@@ -94,3 +96,62 @@ ROS34PW2_COUPLINGS = _lower_triangle(
         [0.24212380706095346, -1.2232505839045147, 0.5452602553351021],
     ]
 )
+
+ARK4_GAMMA = 0.25
+_ARK4_WEIGHTS = 82889 / 524892, 0, 15625 / 83664, 69875 / 102672, -2260 / 8211, ARK4_GAMMA
+ARK4 = _tableau(
+    [
+        [],
+        [1 / 2],
+        [13861 / 62500, 6889 / 62500],
+        [-0.04884659515311858, -0.177720652326401, 0.8465672474795196],
+        [-0.15541685842491548, -0.3567050098221991, 1.0587258798684427, 0.30339598837867193],
+        [
+            0.20142435067267633,
+            0.008742057842904185,
+            0.15993995707168115,
+            0.4038290605220775,
+            4040 / 17871,
+        ],
+        _ARK4_WEIGHTS,
+    ],
+    [
+        4586570599 / 29645900160,
+        0,
+        178811875 / 945068544,
+        814220225 / 1159782912,
+        -3700637 / 11593932,
+        61727 / 225920,
+        0,
+    ],
+    4,
+)
+"""The explicit half of Kennedy and Carpenter's additive method ARK4(3)6L[2]SA (2003)."""
+ARK4_IMPLICIT = _lower_triangle(
+    [
+        [],
+        [1 / 4],
+        [8611 / 62500, -1743 / 31250],
+        [5012029 / 34652500, -654441 / 2922500, 174375 / 388108],
+        [
+            15267082809 / 155376265600,
+            -71443401 / 120774400,
+            730878875 / 902184768,
+            2285395 / 8070912,
+        ],
+        _ARK4_WEIGHTS[:-1],
+    ]
+)
+"""Its L-stable half, with the same nodes and weights. `ARK4_GAMMA` is on the diagonal from the
+second stage on, and is left out here."""
+ARK4_DENSE = np.transpose(
+    [
+        [0.961753400252887, -1.7641875401903802, 0.9603504350991645],
+        [0.0, 0.0, 0.0],
+        [0.787405595186356, -0.7745046691555105, 0.17385801449315527],
+        [-2.7454419208663343, 9.640235844412924, -6.214228628237255],
+        [3.7035172806122283, -12.544886411271, 8.566128599663765],
+        [-1.707234355185137, 5.443342776203966, -3.486108421018829],
+    ]
+).copy()
+"""Its dense output of order 3: row p weighs the stages in the term of θ^(p + 1)."""

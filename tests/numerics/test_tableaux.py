@@ -34,6 +34,17 @@ def w_method(tableau, t, x, h):
     return x + h * tableau.matrix[-1] @ stages, h * tableau.error_weights @ stages
 
 
+def semi_implicit(tableau, t, x, h):
+    """The turning sees the explicit stages, and so does the size of the pull."""
+    stages, gamma = np.zeros((7, 2)), tableaux.ARK4_GAMMA
+    for i, row in enumerate(tableaux.ARK4_IMPLICIT):
+        y, z = x + h * tableau.matrix[i] @ stages, x + h * row @ stages[:6]
+        pull = 1 - y @ y - 3
+        explicit = rates(t + tableau.nodes[i] * h, y)
+        stages[i] = (explicit + pull * (z - y)) / (1 - gamma * h * pull * (i > 0))
+    return x + h * tableau.matrix[-1] @ stages, h * tableau.error_weights @ stages
+
+
 @pytest.mark.parametrize(
     ("name", "method", "order"),
     [
@@ -41,6 +52,7 @@ def w_method(tableau, t, x, h):
         ("DORMAND_PRINCE", runge_kutta, 5),
         ("SDIRK4", runge_kutta, 4),
         ("ROS34PW2", w_method, 3),
+        ("ARK4", semi_implicit, 4),
     ],
 )
 def test_the_order_of_a_method_and_of_its_estimate(name, method, order):
@@ -51,6 +63,16 @@ def test_the_order_of_a_method_and_of_its_estimate(name, method, order):
         estimates.append(np.linalg.norm(estimate))
     assert np.log2(errors[0] / errors[1]) == pytest.approx(order + 1, abs=0.3)
     assert np.log2(estimates[0] / estimates[1]) == pytest.approx(tableau.error_order, abs=0.15)
+
+
+@pytest.mark.parametrize("name", ["KUTTA_38", "ARK4"])
+def test_dense_output_meets_the_conditions_of_order_3_and_the_steps_end(name):
+    tableau, dense = getattr(tableaux, name), getattr(tableaux, f"{name}_DENSE")
+    count = dense.shape[1]
+    nodes, matrix = tableau.nodes[:count], tableau.matrix[:count, :count]
+    terms = dense @ np.transpose([nodes**0, 2 * nodes, 3 * nodes**2, 6 * matrix @ nodes])
+    assert terms == pytest.approx(np.eye(3)[:, [0, 1, 2, 2]], abs=1e-13)
+    assert dense.sum(axis=0) == pytest.approx(tableau.matrix[-1, :count], abs=1e-14)
 
 
 def test_sdirk_is_l_stable():

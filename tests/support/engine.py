@@ -52,6 +52,12 @@ def accelerations(d):
     return d.rates[-len(d.efforts) :]
 
 
+def slider(**keys):
+    slide = {"type": "prismatic", "child": "block", "axis": [0, 0, 1], **keys}
+    bodies = {"block": {"mass": 1, "center": [0, 0, 0]}}
+    return {"gravity": [0, 0, 0], "bodies": bodies, "joints": {"slide": slide}}
+
+
 def hinge(child, position, **keys):
     return {"type": "revolute", "child": child, "position": position, "axis": [0, 1, 0], **keys}
 

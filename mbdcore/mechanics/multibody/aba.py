@@ -53,6 +53,7 @@ def factor_tree(m: Model, d: Data) -> int:
             else:
                 torque, force = r.times(turning, axis), r.times(r.transposed(coupling), axis)
                 inertia, size = dot(axis, torque), r.trace(turning)
+            inertia += d.armature[link.freedom]
             if not (inertia > 1e-14 * abs(size) or lock.driven):
                 return m.freedoms[link.freedom].no_inertia
             if link.has_arm and link.role == k.PLAIN:

@@ -128,6 +128,7 @@ def compiled(tables: dict[str, Any], strict_inertia: bool = True, first_status: 
     b.constants["vibrates"] = b.sizes["vibrating"] > 0
     _add_equilibrium(b)
     b.sizes["reduced"] = freedoms if rows else 0
+    b.sizes["composite_links"] = len(b.rows["links"]) if rows else 0
     b.sizes["lock_rows"] = min(b.sizes["reduced"], len(b.rows["geometries"] + b.rows["drives"]))
     b.sizes["tableau_columns"] = b.sizes["reduced"] + rows
     return b

@@ -58,6 +58,14 @@ class Articulated(Struct):
     acceleration: Spatial  # of a link with branches, due to the loads of the last solve
 
 
+class Composite(Struct):
+    """A link and all that it carries, as one rigid body about the link's origin."""
+
+    mass: float
+    moment: Triple
+    inertia: Symmetric
+
+
 class BeamState(Struct):
     polar: float  # this and the next two are set at the start: the inertia about its axis,
     torsional: float  # GJ,
@@ -104,7 +112,7 @@ class Lock(Struct):
     own_friction: float
     mesh_friction: float  # of the gears whose input this is
     mesh_effort: float  # what that exerts while it slides
-    start_friction: float  # this and the next: at the start of the step
+    start_friction: float  # this and the next: at the last time known to be before any event
     start_effort: float
     driven: bool  # it is always locked, to the acceleration that the next one points to
     acceleration: int  # an index in the state
@@ -184,13 +192,16 @@ class Data(Directory):
     initial_position: Annotated[Floats, "freedoms", SCRATCH]  # this and the next: to be assembled
     initial_velocity: Annotated[Floats, "freedoms", SCRATCH]
     surface_results: Annotated[Array[SurfaceResult], "surfaces"]
-    # runge_kutta, rosenbrock
+    # runge_kutta, imex, rosenbrock, stiffness
     state: Annotated[Floats, "states"]
     start_state: Annotated[Floats, "states", SCRATCH]  # after any opening kick
-    stages: Annotated[Floats, "4 states", SCRATCH]
+    stages: Annotated[Floats, "6 states", SCRATCH]
     error: Annotated[Floats, "states", SCRATCH]
     trend: Annotated[Floats, "freedoms"]  # the last implicit step's mean accelerations
     switch_countdown: int  # steps until the next stiffness test; below 0, minus the implicit ones
+    joints_are_stiff: bool  # by their own damping, at the last test
+    armature: Annotated[Floats, "freedoms"]  # added to the diagonal of A, in an implicit stage
+    stage_speeds: Annotated[Floats, "freedoms", SCRATCH]  # such a stage's, but for its own share
     wants_stiffness: bool  # `dampers` also takes the rows that have no damping
     joint_damping: Annotated[Floats, "freedoms", SCRATCH]
     dampers: Annotated[Delassus, "damper_rows"]
@@ -198,11 +209,14 @@ class Data(Directory):
     # structural, equilibrium
     structure: Structure
     balance: Balance
-    # stepping
+    # stepping, event_location
     duration: float  # of the communication step, or 0 before the first
     rates_are_stale: bool  # an element's `plan` or `track` has changed its loads
     next_step: float
     event_step: float  # the step size that should end where a joint next locks or is released
+    has_only_stops: bool  # every geometry is a rigid stop or a joint's dry friction
+    has_dense_output: bool  # the last step's method has
+    interpolant: Annotated[Floats, "3 states", SCRATCH]  # that step's terms in θ, θ² and θ³
     lag: float  # how far the state is behind the caller's time, if the steps were capped
     kept_state: Annotated[Floats, "states", SCRATCH]  # to which a rejected step returns
     least_accurate: Status  # names the element with the largest error in the last step
@@ -237,7 +251,10 @@ class Data(Directory):
     partition: Annotated[Integers, "freedoms"]  # the dependent freedoms, then the independent
     basis: Annotated[Floats, "reduced reduced"]  # Gᵀ
     particular: Annotated[Floats, "freedoms"]  # H
-    reduced_inertia: Annotated[Floats, "reduced reduced"]  # Cholesky's factor of Gᵀ A G
+    composites: Annotated[Array[Composite], "composite_links", SCRATCH]
+    joint_inertia: Annotated[Floats, "reduced reduced", SCRATCH]  # A
+    bare_inertia: Annotated[Floats, "reduced reduced"]  # Gᵀ A G, without any armature
+    reduced_inertia: Annotated[Floats, "reduced reduced"]  # Cholesky's factor of it, with that
     regular_state: Annotated[Floats, "states"]  # at which G was found
     correction: Annotated[Floats, "freedoms", SCRATCH]
     independent: Annotated[Floats, "reduced", SCRATCH]  # p''

@@ -22,10 +22,6 @@ from mbdcore.numerics.linear import fill
 from mbdcore.numerics.vectors import load, norm
 
 _ROUNDING_SPEED = 1e-14  # per second, in rad or sizes
-_EVENT_TIME = 1e-9
-"""By how much a step may pass an event."""
-_LEAST_CUT = 0.1
-"""The least fraction to which a step is cut, where rounding puts its event at the very start."""
 
 
 @kernel
@@ -47,6 +43,8 @@ def choose_locks(m: Model, d: Data) -> None:
         if lock.driven:
             continue
         acts = (lock.rubs or lock.on_lower or lock.on_upper) and not lock.led
+        if acts and lock.at_rest and lock.direction != 0.0 and not (lock.sliding or lock.rubs):
+            continue  # it is off its stop but held through a loop, and would be released again
         moves, locked = acts and not lock.at_rest, acts and lock.at_rest
         direction = math.copysign(1.0, speed_part(d, d.state)[j]) if moves else 0.0
         if lock.led:
@@ -60,9 +58,15 @@ def choose_locks(m: Model, d: Data) -> None:
         changed = pivots_left > 0 and (_pivot(m, d) or _break_away(m, d))
         if not changed:
             break
+    note_efforts(d)
+    load_stops(m, d, 0.0)
+
+
+@kernel
+def note_efforts(d: Data) -> None:
+    """At a state with no lock overloaded: keep the values from which an overload is located."""
     for j in range(len(d.locks)):
         d.locks[j].start_effort, d.locks[j].start_friction = d.lock_efforts[j], d.locks[j].friction
-    load_stops(m, d, 0.0)
 
 
 @kernel
@@ -91,8 +95,19 @@ def excess_effort(m: Model, d: Data, j: int) -> float:
     lock, effort = d.locks[j], d.lock_efforts[j]
     if lock.driven or not lock.locked or (lock.on_lower if effort > 0.0 else lock.on_upper):
         return 0.0
-    weight = d.total_mass * max(norm(load(m.settings.gravity)), 1.0) * m.length
-    return float(abs(effort) - lock.friction * (1.0 + 1e-10) - 1e-12 * weight / m.freedoms[j].scale)
+    return float(abs(effort) - effort_bound(m, d, j, lock.friction))
+
+
+@kernel
+def effort_bound(m: Model, d: Data, j: int, friction: float) -> float:
+    """What a lock with this friction can bear, with room for rounding."""
+    return friction * (1.0 + 1e-10) + 1e-12 * typical_energy(m, d) / m.freedoms[j].scale
+
+
+@kernel
+def typical_energy(m: Model, d: Data) -> float:
+    """The mechanism's weight times its size."""
+    return d.total_mass * max(norm(load(m.settings.gravity)), 1.0) * m.length
 
 
 @kernel
@@ -217,29 +232,3 @@ def mark_rest(m: Model, d: Data, after_step: bool) -> None:
         lock.at_rest = lock.locked or is_slow(m, d, j)
         if after_step and lock.direction * speed_part(d, d.state)[j] < 0.0:
             lock.at_rest |= lock.direction * speed_part(d, d.start_state)[j] >= 0.0
-
-
-@kernel
-def time_of_event(m: Model, d: Data, h: float, explicit: bool) -> float:
-    """Where the last step should have ended, by the secant rule; infinite if it passed no event."""
-    first = 1.0
-    for j in range(len(d.locks)):
-        lock, overload = d.locks[j], excess_effort(m, d, j)
-        if overload > 0.0:
-            side = math.copysign(1.0, d.lock_efforts[j])
-            change = abs(d.lock_efforts[j]) - side * lock.start_effort
-            change -= lock.friction - lock.start_friction
-            first = min(first, max(1.0 - overload / max(change, overload), _LEAST_CUT))
-        elif lock.direction != 0.0 and not lock.led:
-            slack = k.REST_SPEED * m.freedoms[j].scale
-            before = lock.direction * speed_part(d, d.start_state)[j]
-            after = lock.direction * speed_part(d, d.state)[j]
-            falling = -lock.direction * speed_part(d, d.stages[0])[j]
-            rising = lock.direction * speed_part(d, d.rates)[j]
-            if after < -slack:
-                first = min(first, before / (before - after) if before > slack else _LEAST_CUT)
-            elif explicit and min(falling, rising) > 0.0:  # the speed may have dipped through zero
-                lowest_at = falling / (falling + rising)
-                if 0.5 * falling * lowest_at * h > max(before, 0.0) + slack:
-                    first = min(first, lowest_at)
-    return first * h + 0.5 * _EVENT_TIME if (1.0 - first) * h > _EVENT_TIME else math.inf

@@ -10,14 +10,17 @@ import math
 
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.multibody import constraints as c
+from mbdcore.mechanics.multibody.crba import write_joint_inertia
 from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.delassus import project
 from mbdcore.mechanics.multibody.kinematics import displace, forward_kinematics, speed_part
-from mbdcore.mechanics.multibody.model import FIRST_COORDINATE, OK, Model
+from mbdcore.mechanics.multibody.model import FIRST_COORDINATE, MIMIC, OK, Model
 from mbdcore.mechanics.multibody.rnea import rnea_backward, rnea_forward
 from mbdcore.numerics.linear import add_multiple, copy, factor_cholesky, fill, inner, solve_cholesky
 
 _LEAST_PIVOT = 3e-5
+_FEW = 3
+"""Up to so many independent freedoms, one inverse dynamics for each costs less than A does."""
 _KEPT_WITHIN = 0.05
 """How far the coordinates may move, in rad or sizes, before a lost rank is taken as lasting."""
 
@@ -40,11 +43,16 @@ def close_loops(m: Model, d: Data, repartition: bool) -> int:
     eliminate(m, d, repartition)
     c.find_residuals(m, d, c.SPEEDS)
     cancel_residuals(d, d.correction)
-    add_multiple(speed_part(d, d.state), 1.0, d.correction)
-    forward_kinematics(m, d)
+    speeds, has_changed = speed_part(d, d.state), False
+    for j in d.pivots[: d.found_rank]:
+        speeds[j] += d.correction[j]
+        has_changed |= not abs(d.correction[j]) <= 1e-15 * abs(speeds[j])
+    if has_changed:
+        forward_kinematics(m, d)
     if not _is_singular(m, d):
         _take_basis(d)
-    return _factor_reduced(m, d)
+    _reduce_inertia(m, d)
+    return factor_reduced(m, d)
 
 
 @kernel
@@ -118,21 +126,57 @@ def _take_basis(d: Data) -> None:
 
 
 @kernel
-def _factor_reduced(m: Model, d: Data) -> int:
-    for f in range(len(m.freedoms) - d.rank):
-        rnea_forward(m, d, d.basis[f], False)
+def _reduce_inertia(m: Model, d: Data) -> None:
+    """Write `d.bare_inertia`. With few independent freedoms or with beams, A is not formed."""
+    count = len(m.freedoms) - d.rank
+    is_formed = count > _FEW and not len(m.modes)
+    if is_formed:
+        write_joint_inertia(m, d)
+    for f in range(count):
+        column = d.basis[f]
         fill(d.efforts, 0.0)
-        rnea_backward(m, d, d.efforts)
+        if is_formed:
+            for j in range(len(column)):
+                if column[j] != 0.0:
+                    add_multiple(d.efforts, column[j], d.joint_inertia[j])
+        else:
+            rnea_forward(m, d, column, False)
+            rnea_backward(m, d, d.efforts)
+            for j in range(len(column)):
+                d.efforts[j] = -d.efforts[j]
         for j in range(len(d.locks) if d.has_drives else 0):
-            d.efforts[j] -= _armature(m, d, j) * d.basis[f, j]
-        for g in range(f + 1):
-            d.reduced_inertia[f, g] = -inner(d.basis[g], d.efforts)
-    failed = factor_cholesky(d.reduced_inertia, len(m.freedoms) - d.rank)
+            d.efforts[j] += _drive_inertia(m, d, j) * column[j]
+        _gather_efforts(d, d.efforts, d.bare_inertia[f, : f + 1])
+
+
+@kernel
+def _gather_efforts(d: Data, efforts: Floats, reduced: Floats) -> None:
+    """Write the first rows of Gᵀ efforts. G is the identity on the independent freedoms."""
+    for f in range(len(reduced)):
+        reduced[f] = efforts[d.partition[d.rank + f]]
+    for j in d.partition[: d.rank]:
+        effort = efforts[j]
+        for f in range(len(reduced) if effort != 0.0 else 0):
+            reduced[f] += d.basis[f, j] * effort
+
+
+@kernel
+def factor_reduced(m: Model, d: Data) -> int:
+    """Factor Gᵀ A G, with `d.armature` on the diagonal of A."""
+    count, matrix = len(m.freedoms) - d.rank, d.reduced_inertia
+    for f in range(count):
+        copy(d.bare_inertia[f, : f + 1], matrix[f])
+        matrix[f, f] += d.armature[d.partition[d.rank + f]]
+        for j in d.partition[: d.rank]:
+            share = d.armature[j] * d.basis[f, j]
+            for g in range(f + 1 if share != 0.0 else 0):
+                matrix[f, g] += share * d.basis[g, j]
+    failed = factor_cholesky(matrix, count)
     return OK if failed < 0 else m.freedoms[d.partition[d.rank + failed]].no_inertia
 
 
 @kernel
-def _armature(m: Model, d: Data, j: int) -> float:
+def _drive_inertia(m: Model, d: Data, j: int) -> float:
     """An inertia that lets a driven joint move no mass. `solve_locked` takes its effort out."""
     return 1e-7 * d.total_mass * (m.length / m.freedoms[j].scale) ** 2 if d.locks[j].driven else 0.0
 
@@ -140,7 +184,10 @@ def _armature(m: Model, d: Data, j: int) -> float:
 @kernel
 def find_particular(m: Model, d: Data) -> None:
     """Write H, `d.particular`: the accelerations when the independent ones are zero."""
-    if d.found_rank == d.rank:
+    is_curved = False
+    for constraint in m.constraints:
+        is_curved |= constraint.kind != MIMIC
+    if is_curved and d.found_rank == d.rank:
         fill(d.particular, 0.0)
         rnea_forward(m, d, d.particular, True)
         c.find_residuals(m, d, c.ACCELERATIONS)
@@ -150,19 +197,23 @@ def find_particular(m: Model, d: Data) -> None:
 @kernel
 def solve_reduced(d: Data, efforts: Floats, motion: Floats) -> None:
     """Add G (Gᵀ A G)⁻¹ Gᵀ efforts to `motion`; both are (freedoms,)."""
-    count = len(motion) - d.rank
-    for f in range(count):
-        d.independent[f] = inner(d.basis[f], efforts)
+    count, free = len(motion) - d.rank, d.partition[d.rank :]
+    _gather_efforts(d, efforts, d.independent[:count])
     solve_cholesky(d.reduced_inertia, d.independent, count)
     for f in range(count):
-        add_multiple(motion, d.independent[f], d.basis[f])
+        motion[free[f]] += d.independent[f]
+    for j in d.partition[: d.rank]:
+        total = 0.0
+        for f in range(count):
+            total += d.independent[f] * d.basis[f, j]
+        motion[j] += total
 
 
 @kernel
 def solve_locked(m: Model, d: Data, efforts: Floats, motion: Floats, lock_efforts: Floats) -> None:
     """As `solve_reduced`, with the `lock_efforts` that bring the locked joints' motion to zero."""
     for j in range(len(motion)):
-        lock_efforts[j] = _armature(m, d, j) * motion[j]
+        lock_efforts[j] = _drive_inertia(m, d, j) * motion[j]
     solve_reduced(d, efforts, motion)
     for _ in range(2):  # iterative refinement: the locks' compliance leaves a small motion
         project(d.lock_rows, motion)

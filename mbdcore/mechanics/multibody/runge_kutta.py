@@ -13,18 +13,21 @@ from mbdcore.mechanics.multibody.model import OK, Model
 from mbdcore.numerics.linear import add_multiple, copy, fill
 from mbdcore.numerics.tableaux import KUTTA_38
 
+_STAGES = len(KUTTA_38.nodes) - 1
+
 
 @kernel
 def explicit_step(m: Model, d: Data, t: float, h: float) -> int:
     """Advance `d.state` and `d.rates` by h from the time t, and write `d.error`."""
     begin_step(d)
-    for stage in range(len(d.stages)):
-        copy(d.rates, d.stages[stage])
-        add_multiple(d.error, h * KUTTA_38.error_weights[stage], d.rates)
-        node = KUTTA_38.nodes[stage + 1]
-        status = evaluate_stage(m, d, KUTTA_38.matrix[stage + 1, : stage + 1], t + node * h, h)
+    for stage in range(1, _STAGES + 1):
+        copy(d.rates, d.stages[stage - 1])
+        add_multiple(d.error, h * KUTTA_38.error_weights[stage - 1], d.rates)
+        combine_stages(d, KUTTA_38.matrix[stage, :stage], h)
+        status = evaluate(m, d, t + KUTTA_38.nodes[stage] * h, stage == _STAGES)
         if status != OK:
             return status
+    copy(d.rates, d.stages[_STAGES])
     add_multiple(d.error, h * KUTTA_38.error_weights[-1], d.rates)
     return OK
 
@@ -36,14 +39,19 @@ def begin_step(d: Data) -> None:
 
 
 @kernel
-def evaluate_stage(m: Model, d: Data, weights: Floats, t: float, h: float) -> int:
-    """Move `d.state` from the step's start along the weighted `d.stages`, and find its rates."""
+def combine_stages(d: Data, weights: Floats, h: float) -> None:
+    """Move `d.state` from the step's start along the weighted `d.stages`."""
     fill(d.state, 0.0)
     for stage in range(len(weights)):
         add_multiple(d.state, weights[stage], d.stages[stage])
     for i in range(len(d.state)):
         d.state[i] = d.start_state[i] + h * d.state[i]
-    status = update_configuration(m, d, len(weights) == len(d.stages))
+
+
+@kernel
+def evaluate(m: Model, d: Data, t: float, is_end: bool) -> int:
+    """Find the rates of `d.state` at the time t, which may be the end of a step."""
+    status = update_configuration(m, d, is_end)
     if status == OK:
         sample_inputs(d, t)
         forward_dynamics(m, d)

@@ -4,9 +4,9 @@ import math
 
 from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.contact import driver
-from mbdcore.mechanics.contact.data import COMPLIANT, NORMAL, RIGID, TOUCH
+from mbdcore.mechanics.contact.data import COMPLIANT, RIGID, TOUCH
 from mbdcore.mechanics.contact.impact_log import follow_impacts
-from mbdcore.mechanics.contact.step_size import spring_rates, step_limits
+from mbdcore.mechanics.contact.step_size import step_limits
 from mbdcore.mechanics.multibody import contacts, locking, structural
 from mbdcore.mechanics.multibody.assembly import assemble
 from mbdcore.mechanics.multibody.buckling import blame_buckling, check_buckling
@@ -20,22 +20,30 @@ from mbdcore.mechanics.multibody.elements.registry import (
     start_elements,
 )
 from mbdcore.mechanics.multibody.equilibrium import find_equilibrium
+from mbdcore.mechanics.multibody.event_location import cut_at_event, time_of_event
+from mbdcore.mechanics.multibody.imex import imex_step, ledger_error
 from mbdcore.mechanics.multibody.kinematics import speed_part
-from mbdcore.mechanics.multibody.model import OK, WORLD, Model
+from mbdcore.mechanics.multibody.model import OK, STOP, WORLD, Model
 from mbdcore.mechanics.multibody.outputs import hold_peaks, take_inputs
-from mbdcore.mechanics.multibody.rosenbrock import implicit_step, keep_trend, prepare_implicit
+from mbdcore.mechanics.multibody.progress import (
+    SHORTEST_STEP,
+    WINDOW,
+    blame,
+    blame_inertia,
+    judge_progress,
+)
+from mbdcore.mechanics.multibody.rosenbrock import implicit_step, keep_trend
 from mbdcore.mechanics.multibody.runge_kutta import error_norm, explicit_step
-from mbdcore.mechanics.multibody.tangent import stiffest_row, write_rows
+from mbdcore.mechanics.multibody.stiffness import (
+    EXPLICIT,
+    IMEX,
+    ROSENBROCK,
+    STRUCTURAL,
+    choose_method,
+)
 from mbdcore.numerics.linear import copy
 from mbdcore.numerics.step_control import even_step, next_step, step_factor
-from mbdcore.numerics.tableaux import KUTTA_38, ROS34PW2
-
-_EXPLICIT, _ROSENBROCK, _STRUCTURAL = range(3)
-_SHORTEST_STEP = 1e-13
-_WINDOW = 50_000
-"""The progress is judged after so many steps."""
-_LASTING_RATE = 2e5
-"""In rad/s. A stiffer contact may be struck, but not rested on: it would sag by under an atom."""
+from mbdcore.numerics.tableaux import ARK4, ARK4_DENSE, KUTTA_38, KUTTA_38_DENSE, ROS34PW2
 
 
 @kernel
@@ -61,7 +69,10 @@ def start(m: Model, d: Data) -> int:
 @kernel
 def _start_contacts(m: Model, d: Data) -> int:
     measure_contacts(m, d)
-    for contact in d.contact.contacts:
+    d.has_only_stops = True
+    for i in range(len(m.geometries)):
+        contact = d.contact.contacts[i]
+        d.has_only_stops &= m.geometries[i].kind >= STOP and contact.kind != COMPLIANT
         if contact.kind == RIGID and contact.exists and contact.gap < -50 * TOUCH * contact.extent:
             return m.surfaces[contact.law].starts_inside
     locking.mark_rest(m, d, False)
@@ -90,14 +101,14 @@ def advance(m: Model, d: Data, duration: float, most_steps: int) -> int:
         if status != OK:
             return status
         h = min(even_step(left, min(d.next_step, longest)), d.event_step)
-        status, kept = _try_step(m, d, t, h, _choose_method(m, d, h, left))
-        if kept:
+        status, h = _try_step(m, d, t, h, choose_method(m, d, h, even_step(left, d.next_step)))
+        if h > 0.0:
             t, d.window_time = duration if h == left else t + h, d.window_time + h
             status = _finish_step(m, d, t, h)
             status = check_buckling(m, d, t, h) if status == OK else status
         d.window_steps += 1
-        if status == OK and d.window_steps == _WINDOW:
-            status = _judge_progress(m, d, duration, steps)
+        if status == OK and d.window_steps == WINDOW:
+            status = judge_progress(m, d, duration, steps)
     d.lag = duration - t
     average_forces(d, duration)
     return status
@@ -112,6 +123,8 @@ def _prepare_contacts(m: Model, d: Data, t: float) -> tuple[int, float]:
         return status, 0.0
     if not d.kicking and locking.settle_joints(m, d, t):
         measure_contacts(m, d)
+    if d.has_only_stops and d.has_dense_output:  # the step finds them itself
+        return OK, math.inf
     has_surfaces = False
     for contact in d.contact.contacts:
         has_surfaces |= bool(contact.exists)
@@ -126,60 +139,62 @@ def _prepare_contacts(m: Model, d: Data, t: float) -> tuple[int, float]:
 
 
 @kernel
-def _choose_method(m: Model, d: Data, h: float, left: float) -> int:
-    if structural.prepare_structural(m, d, h):
-        return _STRUCTURAL
-    return _ROSENBROCK if prepare_implicit(m, d, h, even_step(left, d.next_step)) else _EXPLICIT
-
-
-@kernel
 def _drift(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, float, int]:
     """Gives a status, the error per tolerance, and its order. Sets `d.least_accurate`."""
-    if method == _STRUCTURAL:
+    if method == STRUCTURAL:
         status, order = structural.structural_step(m, d, t, h), structural.ERROR_ORDER
         error, worst = structural.structural_error(m, d, h) if status == OK else (math.inf, status)
     else:
         if d.kicking:
             refresh_speeds(m, d, t)
-        implicit = method == _ROSENBROCK
-        status = implicit_step(m, d, t, h) if implicit else explicit_step(m, d, t, h)
+        if method == EXPLICIT:
+            status, order = explicit_step(m, d, t, h), KUTTA_38.error_order
+        elif method == IMEX:
+            status, order = imex_step(m, d, t, h), ARK4.error_order
+        else:
+            status, order = implicit_step(m, d, t, h), ROS34PW2.error_order
         error, index = error_norm(m, d)
+        if method == IMEX:
+            error = max(error, ledger_error(m, d))
         worst = m.states[index].too_fast
-        order = ROS34PW2.error_order if implicit else KUTTA_38.error_order
     d.least_accurate = worst
     return status, error if status == OK else math.inf, order
 
 
 @kernel
-def _try_step(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, bool]:
-    """The opening kick and the drift. Gives a status, and whether they are kept or taken back."""
+def _try_step(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, float]:
+    """The opening kick and the drift. Gives a status, and the time that is kept of h, if any."""
     copy(d.state, d.kept_state)
     if d.kicking:
         contacts.kick(m, d, 0.5 * h, False)
     status, error, order = _drift(m, d, t, h, method)
+    kept, d.event_step = h, math.inf
+    d.has_dense_output = method <= IMEX and len(m.geometries) > 0 and not d.kicking
+    if d.has_dense_output and error <= 1.0:
+        status, kept = cut_at_event(m, d, t, h, ARK4_DENSE if method == IMEX else KUTTA_38_DENSE)
+        error = error if status == OK else math.inf
     measure_contacts(m, d)
-    d.event_step = math.inf
     if not error <= 1.0 or driver.has_sunk(d.contact):
         d.next_step = h * min(step_factor(error, order), 0.5)
-        if method == _STRUCTURAL:
+        if method == STRUCTURAL:
             structural.reject_structural(d, error)
-        if d.next_step < _SHORTEST_STEP:
-            return (status if status != OK else _blame(m, d, h)), False
+        if d.next_step < SHORTEST_STEP:
+            return (blame(m, d, h) if status == OK else blame_inertia(m, d, t, status)), 0.0
     else:
         if len(m.geometries):
-            d.event_step = locking.time_of_event(m, d, h, method == _EXPLICIT)
+            d.event_step = time_of_event(m, d, kept, bool(d.has_dense_output))
         if d.event_step == math.inf:
-            if method == _STRUCTURAL:
+            if method == STRUCTURAL:
                 structural.keep_structural(m, d, h, error)
             else:
                 d.next_step = next_step(h, d.next_step, error, order)
-            if method == _ROSENBROCK:
+            if method == ROSENBROCK:
                 keep_trend(d, h)
-            return OK, True
+            return OK, kept
     copy(d.kept_state, d.state)
     status = refresh(m, d, t)
     measure_contacts(m, d)
-    return status, False
+    return status, 0.0
 
 
 @kernel
@@ -201,45 +216,7 @@ def _finish_step(m: Model, d: Data, t: float, h: float) -> int:
     else:
         locking.load_stops(m, d, h)
         locking.mark_rest(m, d, True)
-        driver.finish_step(d.contact, h)
+        if not (d.has_only_stops and d.has_dense_output):
+            driver.finish_step(d.contact, h)
         status = contacts.find_contacts(m, d)
     return hold_peaks(m, d) if status == OK else status
-
-
-@kernel
-def _judge_progress(m: Model, d: Data, duration: float, steps: int) -> int:
-    """Fail if the mean step is tiny, or if this communication step would take over 1e7 of them.
-
-    The limit is higher until 1e6 `steps` are taken, since a violent start may calm down.
-    """
-    mean = d.window_time / _WINDOW
-    d.window_steps, d.window_time = 0, 0.0
-    rate, failure = _stiffest_contact(m, d)
-    if rate > _LASTING_RATE and mean < min(0.5 / rate, 0.1 * duration):
-        return failure
-    too_short = mean < min(1e-7, 1e-3 * duration)
-    return _blame(m, d, mean) if too_short or duration > mean * max(1e7, 1e13 / steps) else OK
-
-
-@kernel
-def _stiffest_contact(m: Model, d: Data) -> tuple[float, int]:
-    """The highest frequency of a closed contact, in rad/s, and its failure."""
-    fastest, status = 0.0, OK
-    for slot in range(d.contact.status.row_count if d.kicking else 0):
-        row = d.contact.rows[slot]
-        contact = d.contact.contacts[row.contact]
-        if contact.kind == COMPLIANT and row.movable:
-            rate = spring_rates(d.contact.laws[contact.law], contact, row.delassus[NORMAL, NORMAL])
-            if rate[1] > fastest:
-                fastest, status = rate[1], m.surfaces[contact.law].too_fast
-    return fastest, status
-
-
-@kernel
-def _blame(m: Model, d: Data, h: float) -> int:
-    """The failure of the element that keeps the steps as short as h."""
-    write_rows(m, d, True)
-    (fastest, status), (rate, failure) = stiffest_row(d, False), _stiffest_contact(m, d)
-    if rate * h > 1e-3 and (rate > fastest or d.structure.is_chosen):
-        return failure
-    return status if 1e-3 < fastest * h < 10.0 else d.least_accurate

@@ -82,9 +82,11 @@ def _choose(m: Model, d: Data) -> bool:
     structure, fastest = d.structure, tangent.stiffest_row(d, d.kicking)[0]
     # Explicit steps at their limit of stability would shake a mechanism out of its balance.
     stiff = min(_STIFF_RATE, 1.0 / d.duration) if m.settings.equilibrium else _STIFF_RATE
+    # Each kick starts a damper's decay anew, so explicit steps would resolve it for good.
+    finest = 0.002 if fastest > tangent.stiffest_row(d, False)[0] else 0.05
     if structure.is_chosen:
         structure.is_chosen = m.vibrates or fastest > 0.5 * stiff
-    elif m.vibrates or (fastest > stiff and fastest * d.next_step > 0.05):
+    elif m.vibrates or (fastest > stiff and fastest * d.next_step > finest):
         structure.is_chosen = True
         copy(d.state, structure.first_state)
         _forget_trend(d)

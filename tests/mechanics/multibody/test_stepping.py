@@ -3,13 +3,7 @@ import pytest
 
 from mbdcore.mechanics.multibody.model import FIRST_COORDINATE
 from mbdcore.mechanics.multibody.stepping import advance
-from support.engine import speeds, started
-
-
-def slider(**keys):
-    slide = {"type": "prismatic", "child": "block", "axis": [0, 0, 1], **keys}
-    bodies = {"block": {"mass": 1, "center": [0, 0, 0]}}
-    return {"gravity": [0, 0, 0], "bodies": bodies, "joints": {"slide": slide}}
+from support.engine import slider, speeds, started
 
 
 def test_kicks_have_order_2():

@@ -12,7 +12,10 @@ from scipy.integrate import solve_ivp
 
 import mbdcore
 from mbd_mechanism import Mechanism
+from mbdcore import MbdError
+from support import write
 from support.mechanisms import ledger, run
+from support.robots import humanoid
 
 G = 9.81
 X, Y, Z = np.eye(3)
@@ -154,3 +157,33 @@ def test_random_damped_chains_keep_their_limits_and_their_ledger(seed):
     for i in range(5):
         assert np.abs(result[f"j{i}.position"] + 0.05).max() < 0.15 + 1e-5
     assert np.ptp(ledger(result)) < 1e-5 * np.ptp(result["energy"])
+
+
+def test_a_humanoid_falls_onto_its_stops_as_it_does_in_mujoco():
+    """MuJoCo's stops and friction are made hard. Its error is of first order in its step."""
+    mujoco = pytest.importorskip("mujoco")
+    path, step = write("humanoid.urdf", humanoid()), 2e-5
+    result = mbdcore.run(path, {"step_cap": 1500}, stop=0.4, output_interval=0.1)
+    assert result.final["capped_steps"] == 0
+    assert np.ptp(ledger(result)) < 1e-7 * np.ptp(result["energy"])
+    model = mujoco.MjModel.from_xml_path(str(path))
+    model.opt.timestep, model.opt.integrator = step, mujoco.mjtIntegrator.mjINT_DISCRETE
+    model.jnt_solref[:], model.dof_solref[:] = (2 * step, 20), (2 * step, 1)
+    model.jnt_solimp[:, :2] = model.dof_solimp[:, :2] = 0.9999
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, round(0.4 / step))
+    ours = [result.final[f"{model.joint(i).name}.position"] for i in range(model.njnt)]
+    assert ours == pytest.approx(data.qpos, abs=2e-4)
+    assert result.final["left_shoulder_pitch.stop.impulse"] > 0
+
+
+def test_an_inertia_that_vanishes_is_blamed_on_the_joint_that_has_lost_it():
+    """The head sinks through the axis of yaw. Its moments are a little below zero, as in URDFs."""
+    robot = Mechanism().body("chest", mass=10, center=-Z, inertia=1).body("collar")
+    robot.body("head", mass=1, center=X + Z, inertia=-1e-8)
+    hinge = {"type": "revolute", "position": ORIGIN}
+    robot.joint("waist", child="chest", axis=X, damping=1e4, **hinge)
+    robot.joint("yaw", parent="chest", child="collar", axis=Z, damping=1e4, **hinge)
+    robot.joint("pitch", parent="collar", child="head", axis=Y, damping=20, **hinge)
+    with pytest.raises(MbdError, match="The joint 'yaw' has a direction in which it moves no"):
+        run(robot, stop=30)

@@ -129,8 +129,10 @@ def apply(m: Model, d: Data) -> int:
             d.present_inputs[freedom.effort],
             d.state[freedom.coordinate] - freedom.rest_position,
         )
-        d.efforts[j] += drive - drag - freedom.stiffness * stretch
         power, loss = power + drive * speeds[j], loss + drag * speeds[j]
+        if d.armature[j] > 0.0:  # the armature takes the part that goes with the acceleration
+            drag = m.damping[j] * d.stage_speeds[j] + d.armature[j] * d.particular[j]
+        d.efforts[j] += drive - drag - freedom.stiffness * stretch
     d.rates[k.WORK] += power
     d.rates[k.LOSS] += loss
     return k.OK
