@@ -71,6 +71,9 @@ class Simulation:
         """Called before the run starts again with a better coupling, and its rows with it."""
         self.on_rows: TakeRows | None = None
         """Gets the rows that `step` and `advance` make."""
+        self.row_delay = 0.0
+        """The seconds for which `step` may keep rows back, so as to hand over many at once."""
+        self._rows_due = 0.0
         self.on_close: Callable[[], None] = lambda: None
         self._settings = plan.settings
         self.buffer = buffer or RowBuffer(None, 1 + len(plan.recorded))
@@ -231,8 +234,10 @@ class Simulation:
             self._pending = {}
             if driver.has_feedback:
                 self._run.remember(start, pending)
-        self._wall_time += time.perf_counter() - began
-        if status != t.PAUSED or self.on_rows:
+        ended = time.perf_counter()
+        self._wall_time += ended - began
+        if status != t.PAUSED or (self.on_rows and ended >= self._rows_due):
+            self._rows_due = ended + self.row_delay
             self._run.execution.unhandled = status
             self._go(driver.end, self.on_rows, is_driven=True)
             self._prepare_driver()

@@ -36,11 +36,9 @@ class Instance:
         self._started = False
         self._rules_checked = False
         self._outputs_current = False
-        self._ramps = [
-            (variable, [self._view(name, suffix) for suffix in ("", "_slope", "_has_slope")])
-            for name, variable in variant.variables.items()
-            if isinstance(variable, Input) and variable.continuous
-        ]
+        self._time = self.record["time"]
+        self._ramps: dict[str, list[Any]] = {}
+        """The values, slopes and flags of the inputs that have had a slope."""
         _use_cache(tuple(variant.kernels.values()))
 
     def __getitem__(self, name: str) -> Any:
@@ -68,6 +66,7 @@ class Instance:
             else:
                 slopes[:] = [parse_real(f"The slope of {name}", s) for s in np.ravel(slope)]
                 flags[:] = NEW_SLOPE
+                self._note_ramp(whole)
         elif slope is not None:
             raise MbdError(f"{name} is not a continuous input, so it takes no slope.")
         self._view(whole)[where] = list(values.values())
@@ -88,9 +87,10 @@ class Instance:
             return
         self._check_rules()
         self._call("step", float(h))
-        self.record["time"] += h
-        for variable, (values, slopes, flags) in self._ramps:
-            np.clip(values + slopes * h, variable.bounds.low, variable.bounds.high, out=values)
+        self._time[0] += h
+        for name, (values, slopes, flags) in self._ramps.items():
+            bounds = self.variant.variables[name].bounds
+            np.minimum(np.maximum(values + slopes * h, bounds.low), bounds.high, out=values)
             np.minimum(flags, OLD_SLOPE, out=flags)
         self._outputs_current = False
 
@@ -103,6 +103,14 @@ class Instance:
         self._started, self._rules_checked, self._outputs_current = bool(state[0]), False, False
         saved = np.frombuffer(state, np.uint8, offset=1)
         self.record.view(np.uint8)[: self.variant.layout.saved_size] = saved
+        for name, variable in self.variant.variables.items():
+            is_continuous = isinstance(variable, Input) and variable.continuous
+            if is_continuous and self._view(name, "_has_slope").any():
+                self._note_ramp(name)
+
+    def _note_ramp(self, name: str) -> None:
+        if name not in self._ramps:
+            self._ramps[name] = [self._view(name, s) for s in ("", "_slope", "_has_slope")]
 
     def _locate(self, name: str) -> tuple[str, int | None]:
         if name in self.variant.element_index:

@@ -1,6 +1,7 @@
 """`mbdcore.open`: a simulation that a program steps itself, or steers while the clock does."""
 
 import time
+import weakref
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -24,6 +25,8 @@ from mbdcore.tools.steering import PacedSimulation
 
 if TYPE_CHECKING:
     from mbdcore.results.capture import Capture
+
+_ROW_DELAY = 0.02
 
 
 @overload
@@ -125,6 +128,10 @@ def open(
         if captured:
             captured.write()
 
+    if not captured:
+        simulation.row_delay = _ROW_DELAY
+        # This also serves a program that never closes it.
+        afterwards.callback(weakref.finalize(simulation, simulation.buffer.drain, files.take))
     simulation.on_rows = take
     simulation.on_rewind = lambda rows_kept: files.restart()
     return simulation

@@ -1,5 +1,6 @@
 """Systems that are built in Python, and simulations that a program steps."""
 
+import gc
 import json
 import math
 from pathlib import Path
@@ -129,6 +130,20 @@ def test_the_files_of_a_stepped_simulation_hold_each_row_once():
             simulation.restore(simulation.save())
     assert read_csv("rows.csv")["time"].tolist() == [k / 1000 for k in range(501)]
     assert json.loads(Path("summary.json").read_text())["algorithm"] == "iterative"
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_the_rows_of_quick_steps_reach_the_file(closed):
+    simulation = mbdcore.open("rotational_friction", step=1e-3, output="rows.csv")
+    for k in range(300):
+        simulation["w_r"] = k
+        simulation.step()
+    if closed:
+        simulation.close()
+    else:
+        del simulation
+        gc.collect()
+    assert read_csv("rows.csv")["time"].tolist() == [k / 1000 for k in range(301)]
 
 
 def test_a_stepped_bench_is_captured_and_replayed():
