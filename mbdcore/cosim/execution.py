@@ -2,6 +2,7 @@
 
 import math
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mbdcore.cosim import histories
+from mbdcore.cosim.backends.fmu import Fmu
 from mbdcore.cosim.backends.instance import Instance, Texts
 from mbdcore.cosim.backends.interface import Value
 from mbdcore.cosim.breakpoints import announced_corners, announced_elements, merged
@@ -39,6 +41,7 @@ Setting: TypeAlias = tuple[float, Mapping[Port, Value]]
 
 _CHUNK_SECONDS, _BRIEF_SECONDS = 0.05, 0.001
 _ENDINGS = (t.FINISHED, t.TERMINATED, t.HALTED, t.SUSPECT)
+_built: "weakref.WeakSet[Fmu]" = weakref.WeakSet()
 
 
 class UnsolvedError(MbdError):
@@ -47,14 +50,14 @@ class UnsolvedError(MbdError):
 
 def build_libraries(plan: Plan) -> None:
     """Compile whatever is not compiled yet, side by side."""
-    # The largest goes first. FMUs of one model wait for each other, hence the spare thread.
-    fmus = sorted(
-        dict.fromkeys(c.fmu for c in plan.order), key=lambda f: -len(f.interface.variables)
-    )
-    builds: list[Callable[[], object]] = [fmu.build for fmu in fmus]
-    builds[1:1] = load_loop, support
-    with ThreadPoolExecutor(usable_cores() + 1) as pool:
-        list(pool.map(lambda build: build(), builds))
+    if fmus := [fmu for fmu in dict.fromkeys(c.fmu for c in plan.order) if fmu not in _built]:
+        # The largest goes first. FMUs of one model wait for each other, hence the spare thread.
+        fmus.sort(key=lambda fmu: -len(fmu.interface.variables))
+        builds: list[Callable[[], object]] = [fmu.build for fmu in fmus]
+        builds[1:1] = load_loop, support
+        with ThreadPoolExecutor(usable_cores() + 1) as pool:
+            list(pool.map(lambda build: build(), builds))
+        _built.update(fmus)
     if plan.system.probes:
         load_tester()
 
