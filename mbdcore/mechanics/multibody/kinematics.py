@@ -1,6 +1,6 @@
 """Forward kinematics: where each link is and how it moves, from the state."""
 
-from mbdcore.kernel.jit import Floats, kernel
+from mbdcore.kernel.jit import Floats, kernel, small_kernel
 from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.data import Data, Frame
 from mbdcore.mechanics.multibody.flexible.inertia import deform
@@ -80,7 +80,7 @@ def _in_world(frame: Frame, local: Floats, along: int) -> Vector:
     return scale(local[along], (rotation[0, along], rotation[1, along], rotation[2, along]))
 
 
-@kernel
+@small_kernel
 def _follow_joint(m: Model, d: Data, index: int) -> r.Matrix:
     """Write a link's frame, but for its inertia and what is always zero. Gives its rotation."""
     link, frame, speeds = m.links[index], d.frames[index], speed_part(d, d.state)
