@@ -3,7 +3,7 @@
 import math
 from typing import TypeAlias
 
-from mbdcore.kernel.jit import Floats, kernel
+from mbdcore.kernel.jit import Floats, kernel, small_kernel
 from mbdcore.numerics.vectors import Vector, add, add_scaled, cross, dot, load, norm, scale, store
 
 Matrix: TypeAlias = tuple[Vector, Vector, Vector]
@@ -54,7 +54,7 @@ def product(a: Matrix, b: Matrix) -> Matrix:
     return times(columns, a[0]), times(columns, a[1]), times(columns, a[2])
 
 
-@kernel
+@small_kernel
 def rotated_tensor(rotation: Matrix, a: Matrix) -> Matrix:
     """R a Rᵀ for a symmetric a, in three quarters of the operations of two products.
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mbdcore.kernel.jit import kernel
+from mbdcore.kernel.jit import kernel, small_kernel
 
 _QUARTER, _QUARTER_REST = 1.5707963267341256, 6.077100506506192e-11
 """π / 2 in two parts. The first has 33 bits, so its multiples are exact (Cody and Waite, 1980)."""
@@ -23,7 +23,7 @@ def _nest(a: Pair, x: float, b: Pair) -> Pair:
     return a[0] + x * b[0], a[1] + x * b[1]
 
 
-@kernel
+@small_kernel
 def _near_zero(angle: float) -> Pair:
     """Both series go side by side, so that they can share vector instructions."""
     c, x = _SERIES, angle * angle
@@ -34,7 +34,7 @@ def _near_zero(angle: float) -> Pair:
     return angle + angle * x * sine, 1.0 + x * cosine
 
 
-@kernel
+@small_kernel
 def sine_and_cosine(angle: float) -> Pair:
     """Each within 3e-16."""
     if abs(angle) <= 0.25 * math.pi:

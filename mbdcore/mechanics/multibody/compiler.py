@@ -14,7 +14,7 @@ from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.description.builder import Builder
 from mbdcore.mechanics.multibody.description.schema import CARRIER, GROUND, Description, inertia_of
 from mbdcore.mechanics.multibody.elements import beam
-from mbdcore.mechanics.multibody.elements.registry import ELEMENTS
+from mbdcore.mechanics.multibody.elements.registry import ELEMENTS, elements_in_use
 
 MOST_ELEMENTS = 10_000
 MOST_CONSTRAINED = 500
@@ -116,6 +116,7 @@ def compiled(tables: dict[str, Any], strict_inertia: bool = True, first_status: 
         b.state(**b.rows["states"][freedom["coordinate"]])
     _add_reactions(b)
     _mark_links(b)
+    b.constants["elements"] = elements_in_use(b)
     message = f"More than the limit of {MOST_CONTACTS} contact points touch at once."
     b.constants["too_many_contacts"] = b.failure(message)
     rubbing = len(b.rows["frictions"])

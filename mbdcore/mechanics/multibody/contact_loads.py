@@ -8,7 +8,7 @@ from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.model import Model
 from mbdcore.mechanics.multibody.rnea import exert_pair
 from mbdcore.numerics.linear import add_multiple, fill
-from mbdcore.numerics.vectors import load, scale
+from mbdcore.numerics.vectors import ZERO, add_scaled, load
 
 FORCES, KICK, IMPACT = range(3)
 """What is taken of the rows: their present forces, or the impulses of the last kick or impact."""
@@ -50,7 +50,10 @@ def exert_contact(m: Model, d: Data, index: int, amounts: Floats) -> None:
     if g.kind >= k.STOP:
         d.efforts[m.links[g.link].freedom] += g.sign * amounts[NORMAL]
         return
+    force = torque = ZERO
     for axis in range(AXES):
-        force, torque = driver.wrench(contact, axis)
-        force, torque = scale(amounts[axis], force), scale(amounts[axis], torque)
-        exert_pair(d, g.link, g.other, load(contact.point), force, torque)
+        if amounts[axis] != 0.0:
+            along, about = driver.wrench(contact, axis)
+            force = add_scaled(force, amounts[axis], along)
+            torque = add_scaled(torque, amounts[axis], about)
+    exert_pair(d, g.link, g.other, load(contact.point), force, torque)

@@ -71,7 +71,7 @@ def forward_kinematics(m: Model, d: Data) -> None:
             r.store_symmetric(frame.inertia, inertia)
 
 
-@kernel
+@small_kernel
 def _in_world(frame: Frame, local: Floats, along: int) -> Vector:
     """As `direction_of`, and quicker for a vector that lies `along` one of the frame's axes."""
     if along < 0:

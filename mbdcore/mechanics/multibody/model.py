@@ -240,6 +240,7 @@ class Surface(Struct):
 class Model(Directory):
     settings: Settings
     length: float  # the mechanism's size, by which its lengths are judged
+    elements: int  # a bit for each kind of element that it has
     vibrates: bool  # it has beams or tyres, and so always takes structural steps
     links: Array[Link]  # each after its parent
     freedoms: Array[Freedom]

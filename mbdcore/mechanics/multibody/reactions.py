@@ -6,7 +6,7 @@ component that a state of self-stress would change is marked as not unique.
 
 import math
 
-from mbdcore.kernel.jit import kernel
+from mbdcore.kernel.jit import kernel, small_kernel
 from mbdcore.kernel.records import Array
 from mbdcore.mechanics.multibody.constraints import exert_constraints
 from mbdcore.mechanics.multibody.data import Data, Spatial
@@ -87,7 +87,7 @@ def _transmit_multipliers(m: Model, d: Data) -> None:
     rnea_backward(m, d, d.efforts)
 
 
-@kernel
+@small_kernel
 def _wrench_through(d: Data, joint: Joint) -> tuple[Vector, Vector]:
     torque, force = load(d.wrenches[joint.link].angular), load(d.wrenches[joint.link].linear)
     if joint.point_link != joint.link:

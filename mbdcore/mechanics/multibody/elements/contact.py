@@ -93,6 +93,7 @@ class ContactEntry(s.Entry):
 
 
 def add(b: Builder) -> None:
+    bodies = {name: i for i, name in enumerate(b.description.bodies)}
     for name, entry in b.description.entries(ContactEntry).items():
         keys = ["stiffness", "exponent", "restitution", "unloading_stiffness", "friction"]
         keys += ["crush_depth", "crush_force"] if entry.crush_depth or entry.crush_force else []
@@ -102,7 +103,7 @@ def add(b: Builder) -> None:
         if "restitution" in law and entry.restitution is None:  # a plastic one loses by yielding
             law["restitution"] = 1.0 if entry.crush_depth or entry.unloading_stiffness else 0.5
         surface = _add_surface(b, name, f"The contact '{name}'", law, "m", "N")
-        body = [*b.description.bodies, entry.body].index(entry.body)
+        body = bodies.get(entry.body, len(bodies))
         for shape in _shapes(b, name, entry):
             b.add("geometries", **shape, surface=surface, body=body)
         b.sizes["logged_impacts"] = LOGGED_IMPACTS

@@ -12,7 +12,7 @@ from mbdcore.mechanics.multibody.kinematics import acceleration_at, place_of, ve
 from mbdcore.mechanics.multibody.model import OK, WORK, InputIndex, Model, Triple
 from mbdcore.mechanics.multibody.rnea import exert
 from mbdcore.numerics import rotations as r
-from mbdcore.numerics.vectors import dot, load, store
+from mbdcore.numerics.vectors import ZERO, dot, load, store
 
 
 class PointEntry(Entry):
@@ -72,7 +72,7 @@ def add(b: Builder) -> None:
 def apply(m: PointModel, d: Data) -> int:
     for point in m.points:
         force, torque = load(d.present_inputs, point.force), load(d.present_inputs, point.torque)
-        if dot(force, force) + dot(torque, torque) > 0.0:
+        if force != ZERO or torque != ZERO:
             frame = d.frames[point.link]
             place = place_of(frame, point.point)
             exert(d, point.link, place, force, torque)
