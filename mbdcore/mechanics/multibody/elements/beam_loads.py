@@ -156,6 +156,8 @@ def _gather(m: BeamModel, d: BeamData, index: int) -> int:
             force, torque = scale(sign, load(wrench.linear)), scale(sign, load(wrench.angular))
             count = _insert(d, count, attachment.station, arm, force, torque)
     for telescope in m.telescopes:
+        if index != telescope.child and index != telescope.parent:
+            continue
         force, arm = front_pad(m, d, telescope)
         moved = d.state[m.links[telescope.link].coordinate] / telescope.overlap
         if telescope.child == index:

@@ -36,15 +36,18 @@ def add(b: Builder) -> None:
             _declare(b, arc, group)
         if not arc.groups:
             link = b.add("links", parent=inner, spin_from=inner)
-        b.rows["links"][first]["offset"] = offset
-        b.rows["links"][link]["origin"] = arc.outer_position
+        # A fixed link shares its parent's origin, so that nothing is shifted between the two.
+        is_fixed = not (arc.groups or arc.is_cut)
+        b.rows["links"][first]["offset"] = 0 * offset if is_fixed else offset
+        b.rows["links"][link]["origin"] = arc.outer_position - (offset if is_fixed else 0.0)
         b.link_of |= dict.fromkeys([arc.name] if arc.is_cut else [arc.name, arc.outer], link)
         if is_telescope:
             b.rows["links"][link]["role"] = k.ON_SECTION
         if arc.outer in b.beams and not arc.is_cut:
             b.add_frame(arc.outer, link, arc.outer_position)
-        if arc.is_reversed:
-            b.add("joints", link=link, sign=-1, point_link=inner, point=offset)
+        if arc.is_reversed or is_fixed:
+            sign = -1 if arc.is_reversed else 1
+            b.add("joints", link=link, sign=sign, point_link=inner, point=offset)
         else:
             b.add("joints", link=link, sign=1, point_link=link)
 
