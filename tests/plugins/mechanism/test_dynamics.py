@@ -134,6 +134,18 @@ def test_reactions_of_a_swinging_rod():
     assert np.abs(result["pivot.torque"]).max() < 1e-12
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_fixed_joints_torque_is_about_its_own_position(sign):
+    arm = Mechanism().body("hub", mass=1, center=ORIGIN, inertia=1)
+    arm.body("tip", mass=2, center=[1.5, 0, 0.2])
+    arm.joint("spin", type="revolute", child="hub", position=ORIGIN, axis=Z, initial_velocity=3)
+    parent, child = ["hub", "tip"][::sign]
+    arm.joint("bolt", type="fixed", parent=parent, child=child, position=X)
+    result, force = run(arm, stop=0.1, step=0.1), sign * 2 * np.array([-9 * 1.5, 0, G])
+    assert result["bolt.force"][0] == pytest.approx(force, abs=1e-12)
+    assert result["bolt.torque"][0] == pytest.approx(np.cross([0.5, 0, 0.2], force), abs=1e-12)
+
+
 def test_a_tumbling_body_has_no_gimbal_lock():
     inertia = np.array([1.0, 2.0, 2.5])
     top = Mechanism(gravity=ORIGIN).body("top", mass=1, center=ORIGIN, inertia=inertia)

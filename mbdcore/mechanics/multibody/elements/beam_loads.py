@@ -5,10 +5,10 @@ taken about the deformed axis, so it includes the moment of the axial force.
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 from mbdcore.kernel.directory import SCRATCH
-from mbdcore.kernel.jit import Floats, kernel
+from mbdcore.kernel.jit import Floats, kernel, small_kernel
 from mbdcore.kernel.records import Array, Struct
 from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.elements.body import BodyData
@@ -28,6 +28,8 @@ from mbdcore.numerics.vectors import (
 )
 
 SHAPE_POINTS = 9
+StressFactors: TypeAlias = tuple[bool, float, Vector]
+"""Whether a section is round, and its stress per tension and per each moment, or 0 if unknown."""
 
 
 class Material(Struct):
@@ -196,7 +198,7 @@ def sum_loads(m: BeamModel, d: BeamData, index: int) -> None:
     )
     result.moment = result.stress = result.tension = result.compression = result.slope = 0.0
     pieces, x, force, moment = m.station_shapes.shape[1] - 1, 1.0, ZERO, ZERO
-    place, weight = at_station(m, d, index, pieces)
+    (place, weight), factors = at_station(m, d, index, pieces), _stress_factors(m.materials[index])
     for piece in range(pieces - 1, -1, -1):
         (near, near_weight), end = at_station(m, d, index, piece), piece / pieces
         run, change = scale(pieces, sub(place, near)), scale(pieces, sub(weight, near_weight))
@@ -207,7 +209,7 @@ def sum_loads(m: BeamModel, d: BeamData, index: int) -> None:
                 force = add(force, load(d.point_loads[left].force))
                 moment = add(moment, load(d.point_loads[left].moment))
                 if not left or d.point_loads[left - 1].station < x:
-                    _measure(m.materials[index], result, axes, place, force, moment)
+                    _measure(factors, result, axes, place, force, moment)
             step = x - (max(d.point_loads[left - 1].station, end) if left else end)
             x = end if step == x - end else d.point_loads[left - 1].station
             # The load and the axis are straight over the step.
@@ -217,16 +219,25 @@ def sum_loads(m: BeamModel, d: BeamData, index: int) -> None:
             )
             force = add_scaled(force, step, share)
             moment = add_scaled(moment, step, cross(middle, share))
-            moment = add_scaled(moment, step * step * step / 12, cross(run, change))
+            moment = add_scaled(moment, step * step * step * (1 / 12), cross(run, change))
             place, weight = add_scaled(place, -step, run), add_scaled(weight, -step, change)
-            _measure(m.materials[index], result, axes, place, force, moment)
+            _measure(factors, result, axes, place, force, moment)
     result.moment, result.stress = math.sqrt(result.moment), math.sqrt(result.stress)
     result.slope = math.sqrt(result.slope) / m.beams[index].length
 
 
 @kernel
+def _stress_factors(material: Material) -> StressFactors:
+    moduli = material.section_modulus
+    if not moduli[0] > 0.0:
+        return False, 0.0, ZERO
+    moments = 1.0 / material.torsion_modulus, 1.0 / moduli[0], 1.0 / moduli[1]
+    return bool(material.is_round), 1.0 / material.area, moments
+
+
+@small_kernel
 def _measure(
-    material: Material,
+    factors: StressFactors,
     result: BeamResult,
     axes: r.Matrix,
     place: Vector,
@@ -241,12 +252,11 @@ def _measure(
         max(result.tension, tension),
         max(result.compression, -tension),
     )
-    if material.section_modulus[0] > 0.0:
-        first, second = first / material.section_modulus[0], second / material.section_modulus[1]
+    is_round, per_force, per_moment = factors
+    if per_force > 0.0:
+        shear, first, second = torque * per_moment[0], first * per_moment[1], second * per_moment[2]
         bending = (
-            math.sqrt(first * first + second * second)
-            if material.is_round
-            else abs(first) + abs(second)
+            math.sqrt(first * first + second * second) if is_round else abs(first) + abs(second)
         )
-        normal, shear = bending + abs(tension) / material.area, torque / material.torsion_modulus
+        normal = bending + abs(tension) * per_force
         result.stress = max(result.stress, normal * normal + 3.0 * shear * shear)
