@@ -24,6 +24,7 @@ from mbdcore.mechanics.contact.polyhedron import (
     enclose_ball,
     immerse,
     integrate,
+    lift,
     vertex,
 )
 from mbdcore.numerics.rotations import load_matrix, tangents_of, times, transposed
@@ -131,19 +132,23 @@ def _squeeze(limiter: Limiter, footprint: Footprint, normal: Vector, offset: flo
         return
     origin = add_scaled(lowest, -height, normal)
     volume, moment, f.area, f.gyration, f.spread = integrate(
-        limiter.crushed, immersion, normal, origin
+        limiter.crushed, immersion, normal, origin, True
     )
     f.stiffness = modulus * f.area
     crush, thickness = _crush_and_thickness(limiter, normal, offset)
-    if limiter.hardening > 0.0 and f.depth > f.elastic_depth:
+    hardens = limiter.hardening > 0.0 and f.depth > f.elastic_depth
+    if hardens:
         immerse(limiter.fresh, immersion, normal, offset)
-        whole, _, area, _, _ = integrate(limiter.fresh, immersion, normal, origin)
+        whole, _, area, _, _ = integrate(limiter.fresh, immersion, normal, origin, False)
         mean_crush = min(whole / max(area, 1e-300), crush) - 0.5 * f.elastic_depth
         f.elastic_depth += limiter.hardening * max(mean_crush, 0.0) / (thickness * modulus)
     if f.depth > f.elastic_depth * (1.0 + 1e-9):
-        immerse(limiter.crushed, immersion, normal, offset + f.elastic_depth)
+        if hardens:
+            immerse(limiter.crushed, immersion, normal, offset + f.elastic_depth)
+        else:
+            lift(limiter.crushed, immersion, f.elastic_depth)
         floor = add_scaled(origin, -f.elastic_depth, normal)
-        f.flowed, lost, _, _, _ = integrate(limiter.crushed, immersion, normal, floor)
+        f.flowed, lost, _, _, _ = integrate(limiter.crushed, immersion, normal, floor, False)
         volume -= f.flowed
         moment = add_scaled(sub(moment, lost), f.flowed * f.elastic_depth, normal)
         f.depth = f.elastic_depth
@@ -277,7 +282,9 @@ def _trim(limiter: Limiter, footprint: Footprint) -> None:
         depth = math.sqrt(max(depth * depth + 2.0 * lacking / (limiter.modulus * area), 0.0))
         immerse(limiter.crushed, limiter.immersion, normal, f.offset + depth)
         floor = add_scaled(load(f.centre), -depth, normal)
-        volume, moment, area, _, _ = integrate(limiter.crushed, limiter.immersion, normal, floor)
+        volume, moment, area, _, _ = integrate(
+            limiter.crushed, limiter.immersion, normal, floor, False
+        )
         lacking = f.stored - trial.stored + limiter.modulus * (volume * depth - dot(moment, normal))
         if not area > 0.0 or abs(lacking) <= 1e-6 * f.stored:
             break
@@ -329,11 +336,12 @@ def measure_pace(limiter: Limiter, contact: Contact, phase: float) -> None:
     if pace < 20.0:  # so slow that this bound will do
         f.pace = pace
         return
-    pace = 0.0
+    paces = limiter.immersion.heights  # as scratch, so that this loop uses vector instructions
     for i in range(shape.count):
         closing = at_origin - dot(tilting, vertex(shape, i))
         height = dot(normal, vertex(shape, i)) + offset
-        speed, room = closing if height > 0.0 else abs(closing), max(height, 0.0) + travel
-        if speed > pace * room:
-            pace = speed / room
+        paces[i] = (closing if height > 0.0 else abs(closing)) / (max(height, 0.0) + travel)
+    pace = 0.0
+    for i in range(shape.count // 2):  # with three edges each, the vertices are of an even number
+        pace = max(pace, max(paces[2 * i], paces[2 * i + 1]))
     f.pace = pace
