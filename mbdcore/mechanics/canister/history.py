@@ -6,6 +6,7 @@ Vectors are in the world's axes, and accelerations exclude gravity.
 
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.kernel.records import Struct
+from mbdcore.mechanics.canister.body import angular_momentum, turn_by
 from mbdcore.mechanics.canister.data import (
     CONTENTS_ANGULAR,
     CONTENTS_LINEAR,
@@ -16,9 +17,9 @@ from mbdcore.mechanics.canister.data import (
     Canister,
     Contacts,
 )
-from mbdcore.mechanics.canister.loads import contact_wrench, turning_rates
+from mbdcore.mechanics.canister.loads import contact_wrench
 from mbdcore.mechanics.contact.data import NORMAL
-from mbdcore.numerics.vectors import ZERO, add, add_scaled, cross, load, scale, store, sub
+from mbdcore.numerics.vectors import ZERO, Vector, add, add_scaled, cross, load, scale, store, sub
 
 IMPACT, TIME, IMPACT_TIME, NOSE_CRUSH, TAIL_CRUSH = range(5)
 (
@@ -94,11 +95,19 @@ def stage_row(
         store(row, sub(torque, cross(sub(point, load(body.position)), force)), first + TORQUE)
         total, total_torque = add(total, force), add(total_torque, torque)
     centre = scale(1.0 / canister.mass, total)
-    rate, swing = turning_rates(canister, body, total_torque)
+    rate, swing = _turning_rates(canister, body, total_torque)
     store(row, centre, ACCELERATION)
     store(row, rate, ANGULAR_ACCELERATION)
     store(row, add_scaled(centre, canister.ends[NOSE], swing), NOSE_ACCELERATION)
     store(row, add_scaled(centre, canister.ends[TAIL], swing), TAIL_ACCELERATION)
+
+
+@kernel
+def _turning_rates(canister: Canister, body: Body, torque: Vector) -> tuple[Vector, Vector]:
+    """The angular acceleration, and the second derivative of the axis, in the world's axes."""
+    axis, spin = load(body.axis), load(body.velocity, 3)
+    rate = turn_by(canister, body, sub(torque, cross(spin, angular_momentum(canister, body))))
+    return rate, add(cross(rate, axis), cross(spin, cross(spin, axis)))
 
 
 @kernel

@@ -9,13 +9,11 @@ that a force at x adds x times itself.
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
-import numpy as np
-
-from mbdcore.kernel.jit import Floats, inlined_kernel, kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import Floats, kernel, vector_kernel
 from mbdcore.kernel.records import Array, Struct
-from mbdcore.mechanics.canister.body import angular_momentum, turn_by
 from mbdcore.mechanics.canister.data import ALL_CONTACTS, NOSE, TAIL, Body, Canister, Contacts
 from mbdcore.mechanics.canister.mass_line import (
     PADDED,
@@ -27,7 +25,7 @@ from mbdcore.mechanics.canister.mass_line import (
 )
 from mbdcore.mechanics.canister.target_data import CONTENTS_LABEL
 from mbdcore.mechanics.contact.data import AXES, NORMAL, ROCKING, TANGENT, TWIST, Contact
-from mbdcore.numerics.rotations import tangents_of
+from mbdcore.numerics.rotations import Matrix, times
 from mbdcore.numerics.vectors import (
     ZERO,
     Vector,
@@ -45,6 +43,9 @@ ACCELERATION, AXIAL, SHEAR, BENDING = range(4)
 _AT_END = 1e-6
 """In spacings of the stations. A force nearer to an end acts on it."""
 _STEPS_PER_THRESHOLD = 32
+
+Motion: TypeAlias = tuple[Vector, Vector, Vector]
+"""The centre's acceleration, its growth along the axis, and the rotary moment per mass."""
 
 
 class Envelope(Struct):
@@ -109,14 +110,6 @@ def contact_wrench(contact: Contact, body: Body) -> tuple[Vector, Vector]:
 
 
 @kernel
-def turning_rates(canister: Canister, body: Body, torque: Vector) -> tuple[Vector, Vector]:
-    """The angular acceleration, and the second derivative of the axis, in the world's axes."""
-    axis, spin = load(body.axis), load(body.velocity, 3)
-    rate = turn_by(canister, body, sub(torque, cross(spin, angular_momentum(canister, body))))
-    return rate, add(cross(rate, axis), cross(spin, cross(spin, axis)))
-
-
-@kernel
 def hold_loads(canister: Canister, body: Body, problem: Contacts, loads: Loads) -> None:
     """Add the present loads to `loads.held`, unless they are too small to change it."""
     spin = load(body.velocity, 3)
@@ -146,15 +139,15 @@ def add_loads(
 ) -> None:
     """Raise `envelope` to the present loads, walking from the nose past each force in turn."""
     axis, line = load(body.axis), loads.line
-    first, second = tangents_of(axis)
-    frame, turned = (axis, first, second), (ZERO, cross(axis, first), cross(axis, second))
+    frame = _frame(axis)
     total = total_torque = spread = spread_moment = ZERO
     count = 0
     for slot in range(problem.status.row_count):
         contact = problem.contacts[problem.rows[slot].contact]
         force, torque = contact_wrench(contact, body)
+        force, torque = times(frame, force), times(frame, torque)
         total, total_torque = add(total, force), add(total_torque, torque)
-        force, moment = _resolved(frame, force), _resolved(turned, torque)
+        moment = 0.0, torque[2], -torque[1]
         if contact.label == CONTENTS_LABEL:
             spread, spread_moment = add(spread, force), add(spread_moment, moment)
         else:
@@ -163,18 +156,17 @@ def add_loads(
     if spread[0] != 0.0:  # along the axis, the contents push on the floor or the lid
         x = math.copysign(0.5 * loads.contents_length, spread[0])
         count = _insert(loads, count, x, (spread[0], 0.0, 0.0), ZERO)
-    rate, swing = turning_rates(canister, body, total_torque)
-    envelope.angular_acceleration = max(envelope.angular_acceleration, dot(rate, rate))
-    centre, swing = _resolved(frame, scale(1.0 / canister.mass, total)), _resolved(frame, swing)
-    rotary = add_scaled(_resolved(turned, total_torque), -line.moments[2, SEGMENTS], swing)
-    motion = centre, swing, scale(1.0 / canister.mass, rotary)
+    motion, turning = _motion(
+        canister, line, total, total_torque, times(frame, load(body.velocity, 3))
+    )
+    envelope.angular_acceleration = max(envelope.angular_acceleration, turning)
     has_contents = spread[1] != 0.0 or spread[2] != 0.0 or dot(spread_moment, spread_moment) > 0.0
 
     force, moment, start = ZERO, ZERO, 0
     for j in range(count + 1):
         point, place = loads.points[min(j, ALL_CONTACTS)], float(STATIONS)
         if j < count:
-            place = (point.x - line.x[0]) / line.spacing
+            place = (point.x - line.x[0]) * (1.0 / line.spacing)
         is_inside = _AT_END < place < SEGMENTS - _AT_END
         end = int(place) + 1 if is_inside else STATIONS if place > 1.0 else 0
         if has_contents:
@@ -184,7 +176,7 @@ def add_loads(
         else:
             for i in range(start, end):
                 _hold_station(line, i, force, moment, motion, envelope)
-        start = end
+        start = max(end, 0)  # an index that cannot be negative allows vector instructions
         for side in range(2 if j < count else 0):
             if side:
                 force, moment = add(force, load(point.force)), add(moment, load(point.moment))
@@ -195,12 +187,35 @@ def add_loads(
 
 
 @kernel
-def _resolved(frame: tuple[Vector, Vector, Vector], vector: Vector) -> Vector:
-    return dot(frame[0], vector), dot(frame[1], vector), dot(frame[2], vector)
+def _frame(axis: Vector) -> Matrix:
+    """The axis and any two across it. Duff's formula for those needs no root."""
+    x, y, z = axis
+    sign = math.copysign(1.0, z)
+    a = -1.0 / (sign + z)
+    return (
+        axis,
+        (1.0 + sign * x * x * a, sign * x * y * a, -sign * x),
+        (x * y * a, sign + y * y * a, -y),
+    )
+
+
+@kernel
+def _motion(
+    canister: Canister, line: MassLine, force: Vector, torque: Vector, spin: Vector
+) -> tuple[Motion, float]:
+    """By Euler's equations; and the square of the angular acceleration."""
+    per_mass, per_inertia = 1.0 / canister.mass, 1.0 / canister.inertia_transverse
+    moment, whirl = (0.0, torque[2], -torque[1]), (0.0, spin[0] * spin[1], spin[0] * spin[2])
+    across = scale(per_inertia, add_scaled(moment, canister.inertia_axial, whirl))
+    swing = -spin[1] * spin[1] - spin[2] * spin[2], across[1], across[2]
+    rate = torque[0] / canister.inertia_axial, across[1] - whirl[1], across[2] - whirl[2]
+    rotary = scale(per_mass, add_scaled(moment, -line.moments[2, SEGMENTS], swing))
+    return (scale(per_mass, force), swing, rotary), dot(rate, rate)
 
 
 @kernel
 def _insert(loads: Loads, count: int, x: float, force: Vector, moment: Vector) -> int:
+    inline()
     index = count
     while index > 0 and loads.points[index - 1].x > x:
         loads.points[index] = loads.points[index - 1]
@@ -224,41 +239,38 @@ def _with_contents(
     return force, add_scaled(add_scaled(moment, first * length, across), second, total_moment)
 
 
-@inlined_kernel
+@vector_kernel
 def _section(
-    x: float, mass: Vector, force: Vector, moment: Vector, motion: tuple[Vector, Vector, Vector]
+    x: float, mass: Vector, force: Vector, moment: Vector, motion: Motion
 ) -> tuple[float, float, float, float]:
     """The squared loads at x, from the mass's moments and the outside loads before it."""
-    centre, swing, rotary = motion
-    acceleration = add_scaled(centre, x, swing)
-    cut = add_scaled(add_scaled(force, -mass[0], centre), -mass[1], swing)
-    bending = add_scaled(add_scaled(moment, -mass[1], centre), -mass[2], swing)
-    bending = add_scaled(add_scaled(bending, -mass[0], rotary), -x, cut)
+    inline()
+    c, s, rotary = motion
+    axial = force[0] - mass[0] * c[0] - mass[1] * s[0]
+    shear_y = force[1] - mass[0] * c[1] - mass[1] * s[1]
+    shear_z = force[2] - mass[0] * c[2] - mass[1] * s[2]
+    bending_y = moment[1] - mass[1] * c[1] - mass[2] * s[1] - mass[0] * rotary[1] - x * shear_y
+    bending_z = moment[2] - mass[1] * c[2] - mass[2] * s[2] - mass[0] * rotary[2] - x * shear_z
     return (
-        dot(acceleration, acceleration),
-        cut[0] * cut[0],
-        cut[1] * cut[1] + cut[2] * cut[2],
-        bending[1] * bending[1] + bending[2] * bending[2],
+        dot(c, c) + x * (2.0 * dot(c, s) + x * dot(s, s)),
+        axial * axial,
+        shear_y * shear_y + shear_z * shear_z,
+        bending_y * bending_y + bending_z * bending_z,
     )
 
 
-@inlined_kernel
+@kernel
 def _hold_station(
-    line: MassLine,
-    i: int,
-    force: Vector,
-    moment: Vector,
-    motion: tuple[Vector, Vector, Vector],
-    envelope: Envelope,
+    line: MassLine, i: int, force: Vector, moment: Vector, motion: Motion, envelope: Envelope
 ) -> None:
-    at = np.uint64(i)  # an index that cannot be negative lets the loop use vector instructions
-    mass = line.moments[0, at], line.moments[1, at], line.moments[2, at]
-    acceleration, axial, shear, bending = _section(line.x[at], mass, force, moment, motion)
+    inline()
+    mass = line.moments[0, i], line.moments[1, i], line.moments[2, i]
+    acceleration, axial, shear, bending = _section(line.x[i], mass, force, moment, motion)
     held = envelope.squares
-    held[ACCELERATION, at] = max(held[ACCELERATION, at], acceleration)
-    held[AXIAL, at] = max(held[AXIAL, at], axial)
-    held[SHEAR, at] = max(held[SHEAR, at], shear)
-    held[BENDING, at] = max(held[BENDING, at], bending)
+    held[ACCELERATION, i] = max(held[ACCELERATION, i], acceleration)
+    held[AXIAL, i] = max(held[AXIAL, i], axial)
+    held[SHEAR, i] = max(held[SHEAR, i], shear)
+    held[BENDING, i] = max(held[BENDING, i], bending)
 
 
 @kernel

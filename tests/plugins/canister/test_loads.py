@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 
-from mbdcore.model import Instance, configure, load_model
 from support.canisters import LENGTH, MASS, RADIUS, THROWN, G, drop
 
 HELD = {
@@ -89,7 +88,7 @@ def test_peaks_cover_every_instant_at_any_communication_step(seed):
     random = np.random.default_rng(seed)
     values = {"tilt": random.uniform(0, 1.5), "restitution": 0.5, "drop_height": 0.5}
     values |= {"initial_angular_velocity": random.normal(size=3), "contact_stiffness": 1e8}
-    canister, seen = Instance(configure(load_model("canister_drop"), values)), []
+    canister, seen = drop(0, **values), []
     for _ in range(1500):
         canister.step(1e-3)
         seen.append([canister[name] for name in HELD])
