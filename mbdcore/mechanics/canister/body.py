@@ -2,6 +2,7 @@
 
 import math
 
+from mbdcore.kernel.hints import inline
 from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.canister.data import CONTENTS_ANGULAR, CONTENTS_LINEAR, Body, Canister
 from mbdcore.mechanics.contact.geometry import face_contact, lean_of
@@ -39,17 +40,24 @@ def kinetic_energy(canister: Canister, body: Body) -> float:
 @kernel
 def precession(canister: Canister, body: Body) -> Vector:
     """The angular velocity at which the axis turns when no torque acts."""
-    return scale(1.0 / canister.inertia_transverse, angular_momentum(canister, body))
+    return add_scaled(load(body.velocity, 3), -own_spin(canister, body), load(body.axis))
+
+
+@kernel
+def own_spin(canister: Canister, body: Body) -> float:
+    """How fast it turns about its axis, on top of the precession."""
+    share = 1.0 - canister.inertia_axial / canister.inertia_transverse
+    return share * dot(load(body.velocity, 3), load(body.axis))
 
 
 @kernel
 def drifted(canister: Canister, body: Body, h: float) -> tuple[Vector, Vector]:
     """The axis and angular velocity after h without torque: a cone about the angular momentum."""
+    inline()
     axis, turning = load(body.axis), precession(canister, body)
-    spin = dot(load(body.velocity, 3), axis)
     moved = rotated(axis, scale(h, turning))
     moved = scale(1.5 - 0.5 * dot(moved, moved), moved)
-    return moved, add_scaled(turning, spin - dot(turning, axis), moved)
+    return moved, add_scaled(turning, own_spin(canister, body), moved)
 
 
 @kernel
@@ -59,9 +67,7 @@ def drift(canister: Canister, body: Body, h: float) -> None:
     if canister.plastic:
         turning = precession(canister, body)
         radial = rotated(load(body.radial), scale(h, turning))
-        radial = rotated(
-            radial, scale(h * (dot(angular_velocity, axis) - dot(turning, axis)), axis)
-        )
+        radial = rotated(radial, scale(h * own_spin(canister, body), axis))
         radial = add_scaled(radial, -dot(radial, axis), axis)
         store(body.radial, scale(1.0 / norm(radial), radial))
     if canister.contents.mass > 0.0:

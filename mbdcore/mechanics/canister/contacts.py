@@ -3,10 +3,12 @@
 A taut sling is one more compliant contact: a spring and damper that act one way only.
 """
 
+from mbdcore.kernel.hints import inline
 from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.canister.body import (
     drifted,
     mobility_bound,
+    own_spin,
     point_on_axis,
     point_velocity,
     precession,
@@ -40,12 +42,32 @@ from mbdcore.mechanics.canister.obstacles import (
     shift_bar,
 )
 from mbdcore.mechanics.contact.constraints import prepare_rows
-from mbdcore.mechanics.contact.data import AXES, NORMAL, RIGID, TOUCH, Contact
+from mbdcore.mechanics.contact.data import (
+    AXES,
+    NORMAL,
+    RIGID,
+    ROCKING,
+    TANGENT,
+    TOUCH,
+    TWIST,
+    Contact,
+)
 from mbdcore.mechanics.contact.dents import find_gap
 from mbdcore.mechanics.contact.driver import update_contacts, wrench
 from mbdcore.mechanics.contact.geometry import face_contact, lean_of
 from mbdcore.mechanics.contact.limiter import measure_pace
-from mbdcore.numerics.vectors import add, add_scaled, cross, dot, load, norm, scale, store, sub
+from mbdcore.numerics.vectors import (
+    Vector,
+    add,
+    add_scaled,
+    cross,
+    dot,
+    load,
+    norm,
+    scale,
+    store,
+    sub,
+)
 
 
 @kernel
@@ -84,7 +106,7 @@ def find_contacts(canister: Canister, body: Body, problem: Contacts) -> None:
         contact = problem.contacts[i]
         if i >= FIRST_EXTRA:
             store(contact.downhill, load(problem.contacts[contact.law].downhill))
-        if contact.rim_point and not canister.rigid:
+        if (contact.rim_point and not canister.rigid) or (problem.repeats and not contact.touching):
             continue
         place_end(canister, body, problem, i, 0.0)
         if canister.targets.ground_yields:
@@ -129,18 +151,34 @@ def _place_sling(canister: Canister, body: Body, sling: Contact) -> None:
 
 @kernel
 def _write_row(canister: Canister, body: Body, problem: Contacts, slot: int) -> None:
+    inline()
     row = problem.rows[slot]
     contact = problem.contacts[row.contact]
     lever = sub(load(contact.point), load(body.position))
-    for axis in range(AXES):
+    _write_axis(canister, body, problem, slot, NORMAL, lever)
+    if row.used[TANGENT]:
+        _write_axis(canister, body, problem, slot, TANGENT, lever)
+        _write_axis(canister, body, problem, slot, TANGENT + 1, lever)
+    for axis in range(TWIST, AXES if row.used[TWIST] or row.used[ROCKING] else TWIST):
         if row.used[axis]:
-            force, torque = wrench(contact, axis)
-            torque = add(torque, cross(lever, force))
-            store(problem.jacobian[slot, axis], force)
-            store(problem.jacobian[slot, axis], torque, 3)
-            store(problem.response[slot, axis], scale(1.0 / canister.mass, force))
-            store(problem.response[slot, axis], turn_by(canister, body, torque), 3)
-            row.bias[axis] = -dot(force, load(body.hook_velocity)) if row.contact == SLING else 0.0
+            _write_axis(canister, body, problem, slot, axis, lever)
+    is_sling = row.contact == SLING
+    normal, hook_velocity = load(contact.directions[NORMAL]), load(body.hook_velocity)
+    row.bias[NORMAL] = -dot(normal, hook_velocity) if is_sling else 0.0
+
+
+@kernel
+def _write_axis(
+    canister: Canister, body: Body, problem: Contacts, slot: int, axis: int, lever: Vector
+) -> None:
+    inline()
+    force, torque = wrench(problem.contacts[problem.rows[slot].contact], axis)
+    torque = cross(lever, force) if axis < TWIST else torque
+    turn = turn_by(canister, body, torque)
+    store(problem.jacobian[slot, axis], force)
+    store(problem.jacobian[slot, axis], torque, 3)
+    store(problem.response[slot, axis], scale(1.0 / canister.mass, force))
+    store(problem.response[slot, axis], turn, 3)
 
 
 @kernel
@@ -148,6 +186,7 @@ def measure_motion(canister: Canister, body: Body, problem: Contacts) -> None:
     """Tell each contact how it moves at the body's present velocity, and how it can accelerate."""
     spin, turning = load(body.velocity, 3), norm(precession(canister, body))
     tipping = norm(cross(spin, load(body.axis)))
+    problem.is_anticipated = False
     pushing = body.ground_force + problem.contacts[SLING].forces[NORMAL]
     if canister.contents.mass > 0.0:
         pushing += wall_forces(problem)
@@ -187,13 +226,14 @@ def anticipate_drift(canister: Canister, body: Body, problem: Contacts, h: float
     """Add to the rims' accelerations what the body's turning does in a drift of h.
 
     A rim's lowest point moves round it meanwhile. Near upright it does so too fast for a series,
-    so the accelerations are differences over the drift itself.
+    so the accelerations are differences over the drift.
     """
     lean = problem.contacts[NOSE].lean
-    if lean < TOUCH or not (canister.rigid or canister.friction > 0.0):
+    if lean < TOUCH:
         return
     normal, axis, spin = load(canister.ground[0]), load(body.axis), load(body.velocity, 3)
-    middle_axis, middle_spin = drifted(canister, body, 0.5 * h)
+    moved = scale(0.5 * h, cross(spin, axis))
+    middle_axis, middle_spin = add(axis, moved), add_scaled(spin, own_spin(canister, body), moved)
     middle_lean, downhill = lean_of(middle_axis, normal)
     for end in range(2):
         contact, centre = problem.contacts[end], canister.outlines[end].centre
@@ -210,3 +250,5 @@ def anticipate_drift(canister: Canister, body: Body, problem: Contacts, h: float
             rise = centre * (dot(normal, last_axis) - dot(normal, axis))
             rise -= contact.radius * (lean_of(last_axis, normal)[0] - lean)
             contact.gap_acceleration += 2.0 / h * (rise / h - dot(normal, cross(spin, lever)))
+        else:  # heavy damping aims at the middle of the drift, as friction does
+            contact.gap_acceleration += 2.0 / h * dot(normal, change)

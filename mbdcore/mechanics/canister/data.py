@@ -106,6 +106,8 @@ class Contacts(Struct):
 
     status: Status
     is_preview: bool  # its step is only shown, so it leaves the limiters as they are
+    repeats: int  # of the planned step, after the next. No open contact can close in those
+    is_anticipated: bool  # the contacts' accelerations include the body's turning
     laws: Annotated[Array[Law], LEDGE_LAW + PARTS]
     contacts: Annotated[Array[Contact], ALL_CONTACTS]
     rows: Annotated[Array[Row], ALL_CONTACTS]
@@ -156,4 +158,5 @@ class Drop(Struct):
     rest: Rest
     lag: float  # of the integrated state behind the communication point
     next_step: float  # 0 until it is planned
+    since_plan: float
     step_debt: float

@@ -2,8 +2,16 @@
 
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.canister.body import drift
-from mbdcore.mechanics.canister.contacts import contacts_in_use, find_sling
-from mbdcore.mechanics.canister.data import FIRST_WALL, SLING, Body, Canister, Contacts, Drop
+from mbdcore.mechanics.canister.contacts import contacts_in_use, find_sling, measure_motion
+from mbdcore.mechanics.canister.data import (
+    FIRST_WALL,
+    FREEDOMS,
+    SLING,
+    Body,
+    Canister,
+    Contacts,
+    Drop,
+)
 from mbdcore.mechanics.canister.history import History, keep_row, stage_row
 from mbdcore.mechanics.canister.loads import Loads, hold_loads
 from mbdcore.mechanics.canister.progress import begin_fall, update_progress
@@ -11,8 +19,8 @@ from mbdcore.mechanics.canister.rest import stay, watch_rest
 from mbdcore.mechanics.canister.steps import plan_step, take_step
 from mbdcore.mechanics.contact.constraints import row_speeds
 from mbdcore.mechanics.contact.data import AXES, NORMAL
-from mbdcore.mechanics.contact.driver import used_up
-from mbdcore.numerics.linear import copy
+from mbdcore.mechanics.contact.driver import finish_step, follow_approaches, used_up
+from mbdcore.mechanics.contact.impact_log import follow_impacts
 from mbdcore.numerics.step_budget import MOST_DEBT, repaid
 
 DONE, CAPPED, USED_UP, SANK, TOO_STIFF, ENDLESS = range(6)
@@ -77,6 +85,13 @@ def advance(
         take_step(canister, body, problem, step)
         hold_loads(canister, body, problem, loads)
         drop.lag, drop.step_debt, steps = drop.lag - step, drop.step_debt + 1.0, steps + 1
+        drop.since_plan += step
+        if problem.repeats:
+            _repeat(drop, table, history, rows)
+            continue
+        measure_motion(canister, body, problem)
+        finish_step(problem, drop.since_plan)
+        drop.since_plan = 0.0
         if drop.lag > 0.0 or not body.attached:
             _plan(drop, table, history, rows)
         update_progress(canister, body, problem, drop.progress)
@@ -99,8 +114,20 @@ def _plan(drop: Drop, table: Floats, history: History, rows: Floats) -> None:
     canister, body, problem = drop.canister, drop.bodies[0], drop.problems[0]
     if history.is_on:
         stage_row(canister, body, problem, history, rows)
-    drop.next_step = plan_step(canister, body, problem, table)
+    drop.next_step = plan_step(canister, body, problem, table, drop.next_step)
     if history.is_on:
+        keep_row(problem, history, rows)
+
+
+@kernel
+def _repeat(drop: Drop, table: Floats, history: History, rows: Floats) -> None:
+    """Keep the plan for one more step."""
+    body, problem = drop.bodies[0], drop.problems[0]
+    problem.repeats -= 1
+    follow_approaches(problem)
+    follow_impacts(problem, body.time, body.acceleration, table)
+    if history.is_on:
+        stage_row(drop.canister, body, problem, history, rows)
         keep_row(problem, history, rows)
 
 
@@ -144,6 +171,7 @@ def _preview(drop: Drop, ahead: float) -> None:
 def _copy_contacts(canister: Canister, source: Contacts, target: Contacts) -> None:
     """Copy what a step can change."""
     target.status, target.is_preview = source.status, True
+    target.repeats, target.is_anticipated = source.repeats, source.is_anticipated
     for i in range(contacts_in_use(canister)):
         target.contacts[i] = source.contacts[i]
     for i in range(FIRST_WALL, len(source.contacts) - source.status.idle):
@@ -151,5 +179,6 @@ def _copy_contacts(canister: Canister, source: Contacts, target: Contacts) -> No
     for slot in range(source.status.row_count):
         target.rows[slot] = source.rows[slot]
         for axis in range(AXES):
-            copy(source.jacobian[slot, axis, : canister.freedoms], target.jacobian[slot, axis])
-            copy(source.response[slot, axis, : canister.freedoms], target.response[slot, axis])
+            for i in range(FREEDOMS if source.rows[slot].used[axis] else 0):
+                target.jacobian[slot, axis, i] = source.jacobian[slot, axis, i]
+                target.response[slot, axis, i] = source.response[slot, axis, i]

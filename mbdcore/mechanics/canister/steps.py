@@ -21,30 +21,30 @@ from mbdcore.mechanics.canister.obstacles import (
 )
 from mbdcore.mechanics.canister.progress import STILL
 from mbdcore.mechanics.contact.data import NORMAL, TWIST
-from mbdcore.mechanics.contact.driver import collide, commit_kick, finish_step, kick
+from mbdcore.mechanics.contact.driver import collide, commit_kick, kick
 from mbdcore.mechanics.contact.impact_log import follow_impacts
 from mbdcore.mechanics.contact.step_size import step_limits
 from mbdcore.numerics.vectors import ZERO, add_scaled, dot, load, norm
 
 _LONGEST_STEP = 0.1
+_MOST_REPEATS = 7
 
 
 @kernel
 def take_step(canister: Canister, body: Body, problem: Contacts, h: float) -> None:
     """Advance `body` and `problem` by h: a half kick, an exact drift and a half kick."""
     if problem.status.row_count:
-        anticipate_drift(canister, body, problem, h)
-        if canister.rigid and canister.targets.has_ledge:
-            anticipate_ledge(canister, body, problem, h)
+        if not problem.is_anticipated:
+            problem.is_anticipated = True
+            anticipate_drift(canister, body, problem, h)
+            if canister.rigid and canister.targets.has_ledge:
+                anticipate_ledge(canister, body, problem, h)
         _half_kick(canister, body, problem, 0.5 * h, False)
     drift(canister, body, h)
     find_contacts(canister, body, problem)
     if problem.status.row_count:
         _half_kick(canister, body, problem, 0.5 * h, True)
     hold_peaks(canister, body, problem)
-    if not problem.is_preview:  # only the next step needs these
-        measure_motion(canister, body, problem)
-        finish_step(problem, h)
 
 
 @kernel
@@ -81,8 +81,13 @@ def hold_peaks(canister: Canister, body: Body, problem: Contacts) -> None:
 
 
 @kernel
-def plan_step(canister: Canister, body: Body, problem: Contacts, table: Floats) -> float:
-    """Deal with what has just touched, log it in `table`, and give the size of the next step."""
+def plan_step(
+    canister: Canister, body: Body, problem: Contacts, table: Floats, last_step: float
+) -> float:
+    """Deal with what has just touched, log it in `table`, and give the size of the next step.
+
+    Planning costs a fifth of a step. So a size that has hardly changed is kept for some `repeats`.
+    """
     for end in range(2):
         contact = problem.contacts[end]
         if canister.has_shoulders and not contact.touching:
@@ -98,6 +103,9 @@ def plan_step(canister: Canister, body: Body, problem: Contacts, table: Floats) 
     h, normal = min(to_touch, for_kicks, _LONGEST_STEP), load(canister.ground[0])
     if canister.has_obstacles:
         h = min(h, obstacle_step(canister, body, problem))
+    elif problem.status.row_count and abs(h - last_step) < 0.01 * h and not body.attached:
+        steady = min(problem.status.steady_time, 0.5 * to_touch)
+        problem.repeats = int(min(max(steady / h - 1.0, 0.0), _MOST_REPEATS))
     if body.attached:
         rate = max(_sling_rate(canister, problem), norm(precession(canister, body)))
         return min(h, problem.status.phase / rate)

@@ -2,6 +2,7 @@
 
 from typing import TypeAlias
 
+from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.contact.data import AXES, NORMAL, ROCKING, TANGENT, TWIST, Problem
 from mbdcore.numerics.linear import add_multiple, inner
@@ -28,6 +29,7 @@ def store_axial(array: Floats, value: Axial) -> None:
 @kernel
 def prepare_rows(problem: Problem) -> None:
     """Work out the diagonal blocks of the Delassus matrix, once the system has written the rows."""
+    inline()
     freedoms = len(problem.saved_velocity) - problem.status.idle_freedoms
     for slot in range(problem.status.row_count):
         row = problem.rows[slot]
@@ -49,35 +51,45 @@ def prepare_rows(problem: Problem) -> None:
 
 
 @kernel
-def _dot_body(axis: Floats, linear: Vector, angular: Vector) -> float:
-    return dot(linear, load(axis)) + dot(angular, load(axis, 3))
+def _dot_body(a: Floats, b: Floats) -> float:
+    """Summing the even and the odd terms apart lets it use vector instructions."""
+    inline()
+    even, odd = a[0] * b[0] + a[2] * b[2] + a[4] * b[4], a[1] * b[1] + a[3] * b[3] + a[5] * b[5]
+    return float(even + odd)
 
 
 @kernel
 def jacobian_times(problem: Problem, slot: int, velocity: Floats) -> Axial:
     """A row's speeds without their bias. Those of the axes that it does not use are 0."""
+    inline()
     row, jacobian = problem.rows[slot], problem.jacobian[slot]
-    normal = first = second = twist = 0.0
+    if len(velocity) != _ONE_BODY or not row.used[TANGENT]:
+        return _jacobian_times(problem, slot, velocity)
+    return _dot_body(velocity, jacobian[NORMAL]), (
+        _dot_body(velocity, jacobian[TANGENT]),
+        _dot_body(velocity, jacobian[TANGENT + 1]),
+        _dot_body(velocity, jacobian[TWIST]) if row.used[TWIST] else 0.0,
+    )
+
+
+@kernel
+def _jacobian_times(problem: Problem, slot: int, velocity: Floats) -> Axial:
+    out_of_line()
+    row, jacobian = problem.rows[slot], problem.jacobian[slot]
     if not row.used[TANGENT]:
         return inner(velocity, jacobian[NORMAL]), ZERO
-    if len(velocity) == _ONE_BODY:
-        linear, angular = load(velocity), load(velocity, 3)
-        normal = _dot_body(jacobian[NORMAL], linear, angular)
-        first = _dot_body(jacobian[TANGENT], linear, angular)
-        second = _dot_body(jacobian[TANGENT + 1], linear, angular)
-    else:
-        for i in range(len(velocity)):
-            normal += velocity[i] * jacobian[NORMAL, i]
-            first += velocity[i] * jacobian[TANGENT, i]
-            second += velocity[i] * jacobian[TANGENT + 1, i]
-    if row.used[TWIST]:
-        twist = inner(velocity, jacobian[TWIST])
-    return normal, (first, second, twist)
+    normal = first = second = 0.0
+    for i in range(len(velocity)):
+        normal += velocity[i] * jacobian[NORMAL, i]
+        first += velocity[i] * jacobian[TANGENT, i]
+        second += velocity[i] * jacobian[TANGENT + 1, i]
+    return normal, (first, second, inner(velocity, jacobian[TWIST]) if row.used[TWIST] else 0.0)
 
 
 @kernel
 def row_speeds(problem: Problem, slot: int, velocity: Floats) -> Axial:
     """Along the normal, positive when the contact opens; and those that friction resists."""
+    inline()
     normal, slip = jacobian_times(problem, slot, velocity)
     bias = problem.rows[slot].bias
     return normal + bias[NORMAL], add(slip, load(bias, TANGENT))
@@ -86,7 +98,9 @@ def row_speeds(problem: Problem, slot: int, velocity: Floats) -> Axial:
 @kernel
 def row_speed(problem: Problem, slot: int, axis: int, velocity: Floats) -> float:
     """Along one axis that the row uses."""
-    return float(problem.rows[slot].bias[axis]) + inner(velocity, problem.jacobian[slot, axis])
+    bias, jacobian = float(problem.rows[slot].bias[axis]), problem.jacobian[slot, axis]
+    is_body = len(velocity) == _ONE_BODY
+    return bias + (_dot_body(velocity, jacobian) if is_body else inner(velocity, jacobian))
 
 
 @kernel
@@ -128,6 +142,7 @@ def push(problem: Problem, slot: int, axis: int, impulse: float, velocity: Float
 @kernel
 def begin_impulses(problem: Problem, velocity: Floats) -> None:
     """Clear the impulses, and note the speeds from which their work is counted."""
+    inline()
     for slot in range(problem.status.row_count):
         row = problem.rows[slot]
         row.slides, row.rocking_loss = False, 0.0
@@ -140,7 +155,9 @@ def begin_impulses(problem: Problem, velocity: Floats) -> None:
 @kernel
 def impulse_work(problem: Problem, slot: int, velocity: Floats) -> tuple[float, float]:
     """A row's mean normal speed since `begin_impulses`, and the work of its friction."""
+    inline()
     row = problem.rows[slot]
     normal, slip = row_speeds(problem, slot, velocity)
     slips = add(load(row.speed_before, TANGENT), slip)
+    store_axial(row.speed_after, (normal, slip))
     return 0.5 * (row.speed_before[NORMAL] + normal), 0.5 * dot(load(row.impulse, TANGENT), slips)

@@ -141,6 +141,7 @@ class Contact(Struct):
     loss: float  # all work against damping, friction and crush so far
     reference_speed: float  # the fastest approach since it touched
     activity: float  # the amplitude of its oscillation, as a speed
+    stiffening: float  # the share by which friction raises the square of its frequency
     last_approach: float
     seen_acceleration: float  # of the approach, in the last step
 
@@ -172,9 +173,11 @@ class Row(Struct):
     upper: float
     friction: float
     slip_target: Annotated[Floats, 3]  # the slip at which it sticks
+    sticks: bool  # it did when it was last solved for, so that is tried first
     slides: bool  # its friction impulse is given, and is not solved for
     impulse: Annotated[Floats, AXES]
     speed_before: Annotated[Floats, ROCKING]
+    speed_after: Annotated[Floats, ROCKING]  # as `commit_kick` found it
     rocking_loss: float
     saved_bias: float
 
@@ -205,6 +208,7 @@ class Status(Struct):
     impact_count: int
     top_speed: float  # the fastest approach so far, per extent
     too_stiff: int  # after `step_limits`: a contact that needs absurdly short steps, or -1
+    steady_time: float  # after `step_limits`: for how long the closed contacts' limit may be kept
 
 
 class Problem(Protocol):

@@ -12,11 +12,13 @@ only geometry and dynamics:
     kick (closing), commit_kick
     the system measures each approach; finish_step
 
+For `status.steady_time`, steps of one size may follow each other with `follow_approaches` alone.
 A kick changes only the rows and the velocity, so a system may reject a step before it commits.
 """
 
 import math
 
+from mbdcore.kernel.hints import inline
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.contact.collision import mark_island, resolve_impact
 from mbdcore.mechanics.contact.constraints import begin_impulses, impulse_work, push, row_speed
@@ -46,7 +48,7 @@ from mbdcore.mechanics.contact.normal_force import (
     limiter_damping,
     spring_force,
 )
-from mbdcore.mechanics.contact.step_size import rigid_step, spring_rates
+from mbdcore.mechanics.contact.step_size import is_quiet, rigid_step, spring_rates
 from mbdcore.numerics.linear import copy, inner
 from mbdcore.numerics.vectors import ZERO, Vector, dot, load, norm, scale, store
 
@@ -125,10 +127,18 @@ def wrench(contact: Contact, axis: int) -> tuple[Vector, Vector]:
 
 @kernel
 def kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> None:
-    """Apply the contacts' impulses over half a step, dt, to `velocity`.
+    """Apply the contacts' impulses over half a step, dt, to `velocity`."""
+    aim_kick(problem, velocity, dt, closing)
+    solve_kick(problem, velocity, dt)
+
+
+@kernel
+def aim_kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> None:
+    """Set the rows' laws and guess their `impulse`, without changing `velocity`.
 
     The opening kick aims at the gaps and slips as the drift after it will leave them.
     """
+    inline()
     count, ahead = problem.status.row_count, 0.0 if closing else dt
     begin_impulses(problem, velocity)
     for slot in range(count):
@@ -148,8 +158,14 @@ def kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> None:
             for i in range(0 if closing else 2):
                 rate = dot(load(contact.directions[TANGENT + i]), load(contact.slip_rate))
                 row.slip_target[i] = -dt * rate
+
+
+@kernel
+def solve_kick(problem: Problem, velocity: Floats, dt: float) -> None:
+    """The rest of `kick`, from whatever guess the rows hold."""
+    inline()
     solve_impulses(problem, velocity)
-    for slot in range(count):
+    for slot in range(problem.status.row_count):
         if problem.rows[slot].used[ROCKING]:
             _damp_rocking(problem, slot, velocity, dt)
 
@@ -196,6 +212,7 @@ def _aim_rigid(status: Status, contact: Contact, row: Row, dt: float, closing: b
 @kernel
 def _guess_friction(contact: Contact, row: Row, dt: float, closing: bool) -> Vector:
     """Steady sliding takes the first half explicitly, which makes the two halves second order."""
+    inline()
     slip, normal = load(row.speed_before, TANGENT), row.impulse[NORMAL]
     row.slides = not closing and row.lower == row.upper and slides_on(row, normal)
     if row.slides:
@@ -271,7 +288,7 @@ def resting_forces(problem: Problem, velocity: Floats) -> None:
 
 @kernel
 def finish_step(problem: Problem, h: float) -> None:
-    """After a step of h, with the approaches measured: update each contact's `activity`."""
+    """At h after `step_limits`, with the approaches measured: update each contact's `activity`."""
     for i in range(len(problem.contacts) - problem.status.idle):
         contact = problem.contacts[i]
         if not contact.exists:
@@ -282,9 +299,20 @@ def finish_step(problem: Problem, h: float) -> None:
         elif contact.touching:  # hold the amplitude's peak over a few oscillations
             mobility = problem.rows[contact.slot].delassus[NORMAL, NORMAL]
             rate = spring_rates(problem.laws[contact.law], contact, mobility)[0]
-            now = math.sqrt(contact.approach**2 + (contact.seen_acceleration / rate) ** 2)
-            fading = (0.2 if contact.crushes else 0.02) * rate * h  # a limiter hardly rings
+            mean = 0.5 * (contact.approach + contact.last_approach)
+            now = math.sqrt(mean**2 + (contact.seen_acceleration / rate) ** 2)
+            is_brief = contact.crushes or is_quiet(problem.status, contact)
+            fading = (0.2 if is_brief else 0.02) * rate * h  # a limiter hardly rings
             contact.activity = max(now, contact.activity * (1.0 - min(fading, 0.5)))
+
+
+@kernel
+def follow_approaches(problem: Problem) -> None:
+    """After a step that keeps the last plan, in place of `finish_step` and `step_limits`."""
+    for slot in range(problem.status.row_count):
+        contact = problem.contacts[problem.rows[slot].contact]
+        contact.approach = -problem.rows[slot].speed_after[NORMAL]
+        contact.reference_speed = max(contact.reference_speed, contact.approach)
 
 
 @kernel

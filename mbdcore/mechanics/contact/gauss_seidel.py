@@ -8,7 +8,9 @@ those together.
 
 import math
 
+from mbdcore.kernel.hints import out_of_line
 from mbdcore.kernel.jit import Floats, kernel
+from mbdcore.mechanics.contact.block import block_of, block_times
 from mbdcore.mechanics.contact.constraints import (
     apply_impulses,
     load_axial,
@@ -16,8 +18,9 @@ from mbdcore.mechanics.contact.constraints import (
     row_speeds,
     store_axial,
 )
-from mbdcore.mechanics.contact.coulomb import block_of, block_times, solve_pair, solve_row
+from mbdcore.mechanics.contact.coulomb import solve_row
 from mbdcore.mechanics.contact.data import NORMAL, ROCKING, TANGENT, Problem, Row
+from mbdcore.mechanics.contact.pair import solve_pair
 from mbdcore.numerics.linear import add_multiple, fill, inner
 from mbdcore.numerics.vectors import dot, load, norm, sub
 
@@ -45,6 +48,7 @@ def solve_impulses(problem: Problem, velocity: Floats) -> None:
 
 @kernel
 def _sweep(problem: Problem, velocity: Floats) -> None:
+    out_of_line()
     count, last_change = problem.status.row_count, math.inf
     for sweep in range(_MOST_SWEEPS):
         change = size = 0.0
@@ -69,8 +73,8 @@ def _sweep(problem: Problem, velocity: Floats) -> None:
         )
         if change <= 1e-9 * size or stalled:
             return
-        last_change = change
-        if sweep % 3 == 2 and count > 1 and sweep < _MOST_SWEEPS // 2:
+        creeps, last_change = change > 0.1 * last_change, change
+        if sweep % 3 == 2 and creeps and count > 1 and sweep < _MOST_SWEEPS // 2:
             _solve_together(problem, velocity)
 
 

@@ -8,6 +8,7 @@ A rounded edge is a smaller rim with a ball swept round it, so it reaches lower 
 
 import math
 
+from mbdcore.kernel.hints import inline
 from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.contact.data import RIGID, TOUCH, Contact
 from mbdcore.numerics.vectors import (
@@ -115,6 +116,7 @@ def place_rim(contact: Contact, centre: Vector, axis: Vector, normal: Vector, le
     Sets the contact's `exists`, `depth`, `point`, `lean`, `twist_radius`, `downhill` and, from its
     `spin`, `tipping`.
     """
+    inline()
     lean, downhill = lean_of(axis, normal)
     stands = contact.kind == RIGID and lean < TOUCH
     reach, offset = contact.radius * lean, contact.radius

@@ -1,16 +1,21 @@
-"""The longest step that the contacts allow. Steps end on every first touch and free release."""
+"""The longest step that the contacts allow. Steps end where a force has a corner or a jump."""
 
 import math
 
+from mbdcore.kernel.hints import inline
 from mbdcore.kernel.jit import kernel
+from mbdcore.mechanics.contact.block import block_of, block_times, symmetric_times
+from mbdcore.mechanics.contact.constraints import load_axial
 from mbdcore.mechanics.contact.data import (
     DRY_FRICTION,
     NORMAL,
     RIGID,
+    TANGENT,
     TOUCH,
     Contact,
     Law,
     Problem,
+    Row,
     Status,
 )
 from mbdcore.mechanics.contact.dents import dent_curvature
@@ -28,16 +33,21 @@ from mbdcore.numerics.vectors import cross, dot, load, norm
 HIGHEST_RATE = 5e6
 """In rad/s. Resting on a stiffer contact would take tens of millions of steps a second."""
 _QUIET_PHASE, _RESTING_PHASE = 0.3, 0.9
+_STEADY_PHASE = 0.17
+"""While a vibration turns so far, what its steps need hardly changes."""
+_AT_REST = 1e-4
+"""Per the fastest approach so far. Such a vibration has 1e-8 of that impact's energy."""
 
 
 @kernel
 def step_limits(problem: Problem) -> tuple[float, float]:
     """The step that ends before the next touch, and the one that the closed contacts need.
 
-    Notes the approach from which each contact starts the step, and sets `status.too_stiff`.
+    Notes the approach from which each contact starts the step, and sets `status.too_stiff` and
+    `status.steady_time`.
     """
     status = problem.status
-    to_touch = for_kicks = math.inf
+    to_touch = for_kicks = status.steady_time = math.inf
     status.too_stiff = -1
     for i in range(len(problem.contacts) - problem.status.idle):
         contact = problem.contacts[i]
@@ -53,27 +63,79 @@ def step_limits(problem: Problem) -> tuple[float, float]:
             for_kicks = min(for_kicks, _turning_step(status.phase, contact))
             if contact.kind == RIGID:
                 for_kicks = min(for_kicks, _rigid_contact_step(status.phase, contact))
+                status.steady_time = 0.0
                 continue
-            law = problem.laws[contact.law]
-            mobility = problem.rows[contact.slot].delassus[NORMAL, NORMAL]
-            rates = spring_rates(law, contact, mobility)
-            if not max(rates[0], rates[1]) <= HIGHEST_RATE:
-                status.too_stiff = i
-            h = _compliant_step(status, contact, mobility, rates)
-            # A step across the release adds a little energy, which undamped bounces would pile up.
-            is_undamped = law.damping == 0.0 and law.viscosity == 0.0 and not contact.crushes
-            to_open = 2.0 * TOUCH * contact.extent - contact.gap
-            if is_undamped and to_open < -h * contact.approach:
-                h = max(-to_open / contact.approach, 0.01 * h)
-            for_kicks = min(for_kicks, h)
+            row = problem.rows[contact.slot]
+            for_kicks = min(
+                for_kicks, _spring_step(status, problem.laws[contact.law], contact, row)
+            )
     return to_touch, for_kicks
+
+
+@kernel
+def _spring_step(status: Status, law: Law, contact: Contact, row: Row) -> float:
+    inline()
+    mobility = row.delassus[NORMAL, NORMAL]
+    # With more contacts, or a whole footprint, only a bound is known of friction's effect.
+    is_alone = status.row_count == 1 and not contact.crushes and contact.forces[NORMAL] > 0.0
+    contact.stiffening = _stiffening(contact, row) if is_alone else 0.5 * min(law.friction, 1.0)
+    rates = spring_rates(law, contact, mobility)
+    if not max(rates[0], rates[1]) <= HIGHEST_RATE:
+        status.too_stiff = row.contact
+    h = _compliant_step(status, law, contact, mobility, rates)
+    if not (contact.crushes or is_quiet(status, contact)):
+        if is_alone and not row.sticks:
+            h = _end_on(status, h, _time_to_slip_stop(contact, row), 0.02)
+        if law.damping > 0.0:  # the force falls at once when damping sets in
+            h = _end_on(status, h, 0.9 * _time_to_peak(contact), 0.15)
+    # A step across the release adds a little energy, which undamped bounces would pile up.
+    is_undamped = law.damping == 0.0 and law.viscosity == 0.0 and not contact.crushes
+    if is_undamped and contact.approach < 0.0:
+        to_open = (contact.gap - 2.0 * TOUCH * contact.extent) / contact.approach
+        status.steady_time = min(status.steady_time, 0.5 * to_open)
+        h = min(h, max(to_open, 0.01 * h))
+    return h
+
+
+@kernel
+def _end_on(status: Status, h: float, time: float, least: float) -> float:
+    """Shorten a step to end on an event, unless that comes within the `least` share of it."""
+    if not time > least * h:
+        return h
+    status.steady_time = min(status.steady_time, 0.7 * time)
+    return min(h, time)
+
+
+@kernel
+def _time_to_peak(contact: Contact) -> float:
+    is_slowing = contact.approach > 0.0 > contact.seen_acceleration
+    return -contact.approach / contact.seen_acceleration if is_slowing else math.inf
+
+
+@kernel
+def _time_to_slip_stop(contact: Contact, row: Row) -> float:
+    """Friction may reverse there, and a step across that would be of first order."""
+    slip = load(row.speed_after, TANGENT)
+    slowing = -dot(slip, block_times(block_of(row), load_axial(contact.forces))[1])
+    return dot(slip, slip) / slowing if slowing > 0.0 else math.inf
+
+
+@kernel
+def _stiffening(contact: Contact, row: Row) -> float:
+    """Friction that sticks holds the normal back. Friction that slides may do that, or drive it."""
+    mobility, coupling, w = block_of(row)
+    if row.sticks:  # at least by this much
+        moved = max(dot(coupling, symmetric_times(w, coupling)), 1e-300)
+        change = -(dot(coupling, coupling) ** 2) / moved
+    else:
+        change = dot(coupling, load(contact.forces, TANGENT)) / contact.forces[NORMAL]
+    return min(max(change / mobility, -0.5), 0.5)
 
 
 @kernel
 def spring_rates(law: Law, contact: Contact, mobility: float) -> tuple[float, float]:
     """Bounds on the frequency, in rad/s, on the loading curve and on the unloading one."""
-    # Friction couples the tangents to the normal, which can raise the frequency.
-    coupled = mobility * (1.0 + 0.5 * min(law.friction, 1.0))
+    coupled = mobility * (1.0 + contact.stiffening)
     if contact.crushes:
         f = contact.footprint
         coupled += f.gyration / contact.rocking_inertia
@@ -131,30 +193,44 @@ def _rigid_contact_step(phase: float, contact: Contact) -> float:
 
 
 @kernel
-def _phase_for(status: Status, top_speed: float, activity: float) -> float:
+def _phase_for(status: Status, top_speed: float, activity: float, longest: float) -> float:
     """The error of a bounce goes with its energy, so faint ones can take longer steps."""
     faintness = max(top_speed / max(activity, 1e-30), 1.0)
-    return min(status.phase * math.sqrt(faintness), max(_QUIET_PHASE, status.phase))
+    return min(status.phase * math.sqrt(faintness), max(longest, status.phase))
+
+
+@kernel
+def is_quiet(status: Status, contact: Contact) -> bool:
+    """Its vibration is so faint that no more than the least resolution is asked of the steps."""
+    top_speed = status.top_speed * contact.extent
+    return contact.activity * _QUIET_PHASE**2 < top_speed * status.phase**2
 
 
 @kernel
 def _compliant_step(
-    status: Status, contact: Contact, mobility: float, rates: tuple[float, float]
+    status: Status, law: Law, contact: Contact, mobility: float, rates: tuple[float, float]
 ) -> float:
     top_speed = max(status.top_speed * contact.extent, contact.settling_speed)
-    phase = _phase_for(status, top_speed, contact.activity)
+    rests = law.damping > 0.0 and not contact.crushes and contact.activity < _AT_REST * top_speed
+    # Then only stability counts, and the contacts together can vibrate faster than each alone.
+    longest = _RESTING_PHASE * math.sqrt(2.0 / max(status.row_count, 2)) if rests else 0.0
+    phase = _phase_for(status, top_speed, contact.activity, max(longest, _QUIET_PHASE))
     # While it yields, a contact needs the short steps of its unloading only near the reversal.
     force, to_reversal = contact.forces[NORMAL], 0.0
     if contact.yielding:
         deceleration = contact.acceleration_bound + 2.0 * force * mobility
         to_reversal = max(contact.approach, 0.0) / max(deceleration, 1e-30)
     h = min(phase / rates[0], to_reversal + phase / rates[1])
+    steady = _STEADY_PHASE / max(rates[0], rates[1])
+    if contact.yielding and law.unloading_stiffness > 0.0:
+        steady = min(_STEADY_PHASE / rates[0], 0.5 * to_reversal)
+    status.steady_time = 0.0 if contact.crushes else min(status.steady_time, steady)
     if contact.crushes:  # its footprint may grow, at most to the whole face
         f = contact.footprint
         # The far side of its face may be about to slap down.
         slap = max(contact.activity, 2.0 * contact.turning * (contact.radius + contact.rounding))
-        face_phase = _phase_for(status, top_speed, slap)
-        if contact.activity + norm(load(contact.spin)) * contact.extent < 1e-4 * top_speed:
+        face_phase = _phase_for(status, top_speed, slap, _QUIET_PHASE)
+        if contact.activity + norm(load(contact.spin)) * contact.extent < _AT_REST * top_speed:
             phase = face_phase = _RESTING_PHASE  # it is well damped, so only stability counts
         acceleration = max(abs(contact.seen_acceleration), abs(contact.gap_acceleration))
         growth = time_to_close(f.travel, f.travel * f.pace, acceleration)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mbdcore.mechanics.contact.constraints import begin_impulses
-from mbdcore.mechanics.contact.coulomb import solve_pair
 from mbdcore.mechanics.contact.gauss_seidel import solve_impulses
+from mbdcore.mechanics.contact.pair import solve_pair
 from support.contacts import LinearSystem, plain
 
 
@@ -19,6 +19,7 @@ def random_system(random, count, freedoms):
     for row in system.rows:
         row.preload, row.compliance = 10 ** random.uniform(-1, 1, 2)
         row.lower, row.upper = random.choice([(0, np.inf), (0, row.preload), [row.preload] * 2])
+        row.sticks = random.random() < 0.7
         row.impulse[0], row.slip_target[:2] = row.preload, random.normal(0, 0.1, 2)
     return system
 

@@ -147,6 +147,29 @@ def test_results_do_not_depend_on_the_communication_step():
         assert np.ptp([final[name] for final in runs]) < 1e-4 * runs[0][name]
 
 
+@pytest.mark.parametrize("friction", [0.2, 0.5])
+@pytest.mark.parametrize("restitution", [0.3, 1])
+def test_peaks_are_converged_although_friction_reverses_and_damping_sets_in(restitution, friction):
+    for tilt in range(5, 35, 5):
+        values = {
+            "tilt": f"{tilt} deg",
+            "restitution": restitution,
+            "friction_coefficient": friction,
+        }
+        default, fine = drop(1.6, **values), drop(1.6, **values, step_phase=1e-3)
+        for name in ("nose_peak_force", "tail_peak_force"):
+            assert default[name] == pytest.approx(fine[name], rel=1.2e-4), tilt
+
+
+def test_a_heavily_damped_disc_that_rolls_on_its_rim_keeps_its_ledger():
+    values = {"length": 0.5, "radius": 0.85, "tilt": "80 deg", "drop_height": 0.01}
+    values |= {"restitution": 0.1, "friction_coefficient": 0.9, "contact_exponent": 1.5}
+    canister = drop(0, **values, initial_angular_velocity=[1, 0.5, 2])
+    initial = ledger(canister)
+    canister.step(3)
+    assert ledger(canister) == pytest.approx(initial, rel=1e-3)
+
+
 def test_the_peak_force_is_continuous_in_tilt():
     def peak(tilt):
         return drop(1.6, tilt=math.radians(tilt), restitution=0.5)["peak_force"]
