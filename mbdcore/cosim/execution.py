@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from mbdcore.cosim import histories
 from mbdcore.cosim.backends.fmu import Fmu
 from mbdcore.cosim.backends.instance import Instance, Texts
 from mbdcore.cosim.backends.interface import Value
+from mbdcore.cosim.backends.native import NativeInstance
 from mbdcore.cosim.breakpoints import announced_corners, announced_elements, merged
 from mbdcore.cosim.coding import decoded
 from mbdcore.cosim.engine import EngineBuilder, ramped_inputs
@@ -46,6 +47,13 @@ _built: "weakref.WeakSet[Fmu]" = weakref.WeakSet()
 
 class UnsolvedError(MbdError):
     """The master's iteration has failed, and no component."""
+
+
+def is_lone(plan: Plan) -> bool:
+    """One compiled FMU that nothing drives or watches, so no start value changes the plan."""
+    (first, *others), system = plan.order, plan.system
+    is_tied = plan.wires or plan.series or plan.changes or system.probes or system.outside
+    return first.kind == "native" and not (others or is_tied or plan.settings.equilibrium)
 
 
 def build_libraries(plan: Plan) -> None:
@@ -108,11 +116,23 @@ class Execution:
             self._instantiate()
             self.builder = EngineBuilder(plan, self.instances, texts, buffer, stop)
             self.use(self.builder.engine)
-            self._initialize(stop)
+            self._fresh = (
+                [table.copy() for table in self._changing_tables()] if is_lone(plan) else []
+            )
+            self._initialize(stop, {})
         except BaseException:
             with suppress(MbdError):
                 self.close(orderly=False)
             raise
+
+    def restart(self, stop: float, values: Mapping[str, Value]) -> None:
+        """Reset a lone FMU and the tables, and initialise with these start values."""
+        (component,) = self.plan.order
+        with self._calling(component) as instance:
+            cast(NativeInstance, instance).reset()
+        for table, fresh in zip(self._changing_tables(), self._fresh, strict=True):
+            table[...] = fresh
+        self._initialize(stop, {component: values})
 
     def use(self, engine: t.Engine) -> None:
         """Step this engine from now on."""
@@ -143,14 +163,15 @@ class Execution:
                 self._open.append(c)
         self.clock.calling = 0
 
-    def _initialize(self, stop: float) -> None:
+    def _initialize(self, stop: float, given: Mapping[Component, Mapping[str, Value]]) -> None:
         plan, start = self.plan, self.plan.settings.start
         for component in plan.order:
             # A fixed step cannot give way, where rounding takes the last one past the stop time.
             end = stop + self.clock.slack if has_fixed_step(component) else stop
+            values = given.get(component, component.values)
             with self._calling(component) as instance:
                 instance.enter_initialization(
-                    start, end if end < math.inf else None, component.values, component.tolerance
+                    start, end if end < math.inf else None, values, component.tolerance
                 )
         self.set(plan.changes.get(start, {}))
         self._set_until.clear()

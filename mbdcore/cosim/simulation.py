@@ -123,6 +123,18 @@ class Simulation:
             self._grid = float(base.origin), float(base.stride), float(base.denominator)
         return self
 
+    def restart(self, values: Mapping[str, Value]) -> None:
+        """Start a plan that `is_lone` again, with other start values by element name.
+
+        That takes far less time than a new simulation. The values may not resize any array.
+        """
+        self._require("running", "ended")
+        self._state = self.outcome = "failed"
+        self._run.execution.restart(self._stop, values)
+        self._state, self.outcome, self.message = "running", "completed", ""
+        self._pending, self._is_prepared, self._wall_time = {}, False, 0.0
+        self._finished = False if self.plan.finished else None
+
     def keep_histories(self) -> None:
         """Have the components that can do so record their internal steps, for `final_values`."""
         for component in self.plan.order if self._stop > self.time else ():

@@ -5,16 +5,18 @@ import math
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from mbdcore.cosim.backends.instance import Texts
-from mbdcore.cosim.backends.interface import Value
+from mbdcore.cosim.backends.interface import Interface, Value
+from mbdcore.cosim.execution import is_lone
 from mbdcore.cosim.fault_keys import ASSERTIONS
 from mbdcore.cosim.plan import Plan
 from mbdcore.cosim.rows import RowBuffer
 from mbdcore.cosim.simulation import Simulation, build_libraries
+from mbdcore.cosim.system import System
 from mbdcore.cosim.verdicts import UNDECIDED
 from mbdcore.errors import MbdError
 from mbdcore.host.cache import cache_folder
@@ -58,12 +60,19 @@ def serve_cases(channel: Channel) -> None:
         match channel.receive(_IDLE_SECONDS):
             case Open(job, memory):
                 if len(opened) == MOST_OPEN_JOBS:
-                    del opened[next(iter(opened))]
+                    opened.pop(next(iter(opened))).close()
                 opened[job.key] = _OpenJob(job, memory)
                 channel.send(True)
             case Batch(key, cases):
                 for values in cases:
                     channel.send(opened[key].run(values))
+
+
+def _resets_safely(interface: Interface) -> bool:
+    """Other tools' FMUs often keep something through a reset, so each case gets a new instance."""
+    is_ours = (interface.model_description.generationTool or "").startswith("mbdcore")
+    resizes = any(v.causality == "structuralParameter" for v in interface.variables.values())
+    return is_ours and not (resizes or interface.is_exchange)
 
 
 class _OpenJob:
@@ -72,12 +81,15 @@ class _OpenJob:
         self._scratch = ScratchFolder()
         self._system = system = job.open(self._scratch.path)
         self._buffer = RowBuffer(memory.data, job.columns)
-        build_libraries(Plan(system))
+        build_libraries(plan := Plan(system))
+        self._restarts = is_lone(plan) and _resets_safely(plan.order[0].interface)
         on_shared_disk = any(isinstance(source, str) for source in job.fmus)
         self._reads_files = on_shared_disk and any(
             c.fmu.kind == "python" for c in system.components
         )
         self._known: set[Path] = set()
+        self._kept: tuple[Simulation, Recorder] | None = None
+        """Of the last case, if the next can restart it. Setting one up takes longer than a drop."""
 
     def run(self, values: Mapping[str, Value]) -> Outcome:
         if not self._reads_files:
@@ -88,12 +100,14 @@ class _OpenJob:
 
     def _simulate(self, values: Mapping[str, Value]) -> Outcome:
         try:
-            plan, texts = Plan(self._system.with_values(values)), Texts()
-            recorder = Recorder(plan.recorded, texts, keep_rows=False)
-            meter = Meter(self._metrics, recorder)
-            with Simulation(plan, buffer=self._buffer, texts=texts) as simulation:
+            with ExitStack() as closing:
+                simulation, recorder = self._started(self._system.with_values(values), closing)
+                meter = Meter(self._metrics, recorder)
                 simulation.on_rewind = lambda rows_kept: meter.restart()
                 simulation.run(meter.take if self._metrics else recorder.take)
+                if self._restarts:
+                    self._kept = simulation, recorder
+                    closing.pop_all()
         except MbdError as error:
             return Outcome({}, str(error))
         summary = simulation.summary()
@@ -108,6 +122,19 @@ class _OpenJob:
             faults=suite.notes,
             idle_faults=[fault.name for fault in summary.faults if fault.first_time is None],
         )
+
+    def _started(self, system: System, closing: ExitStack) -> tuple[Simulation, Recorder]:
+        kept, self._kept = self._kept, None
+        if kept:
+            closing.push(kept[0]).restart(system.components[0].values)
+            return kept
+        plan, texts = Plan(system), Texts()
+        recorder = Recorder(plan.recorded, texts, keep_rows=False)
+        return closing.enter_context(Simulation(plan, self._buffer, texts)), recorder
+
+    def close(self) -> None:
+        if self._kept:
+            self._kept[0].close()
 
     def _digests(self, files: Iterable[Path]) -> dict[str, str]:
         not_data = (sys.prefix, sys.base_prefix, tempfile.gettempdir(), cache_folder())

@@ -46,6 +46,17 @@ def test_a_grid_gives_what_single_runs_give_and_a_failed_case_is_a_row():
     assert not list(Path().glob("*.resume"))
 
 
+def test_a_case_does_not_depend_on_those_that_its_worker_ran_before():
+    vary = {"contact_stiffness": [1e9, 1e3, 3e8], "restitution": [1, 0.3], "rigid_contact": [0, 1]}
+    swept = mbdcore.sweep("canister_drop", vary, metrics=["max(contact_force)"], jobs=1)
+    assert swept.failed == 2
+    for i in np.flatnonzero(swept["error"] == ""):
+        single = mbdcore.run("canister_drop", {name: swept[name][i].item() for name in vary})
+        assert swept["max(contact_force)"][i] == single["contact_force"].max()
+        for name in ("peak_force", "impulse", "position[1]", "impact_count", "finished"):
+            assert swept[name][i] == single.final[name]
+
+
 def humps():
     """The higher of its two humps is narrow, and has a kink at a = 0.713, b = -0.2."""
     formula = "y = fmax(1 - pow(a - 0.2, 2), 1.5 - 12 * fabs(a - 0.713)) - pow(b + 0.2, 2);"
