@@ -51,7 +51,7 @@ def stages(count):
         else:
             text += 'type = "revolute"\nposition = [0, 0, 0]\naxis = [0, -1, 0]\n'
     Path("extension.csv").write_text("time,j1.target_position\n0,0\n100,0.5\n")
-    return mechanism(text), {"input": "extension.csv"}, 500
+    return mechanism(text), {"input": "extension.csv"}, 2000
 
 
 def contacts(count):
@@ -128,7 +128,7 @@ def measure():
         usual, large = in_own_process(case, size), in_own_process(case, 10 * size)
         kinds = ("set-up", 1, "s"), ("a step", 1e6, "µs"), ("memory", 1, "MiB")
         parts = (
-            f"{name} {a * factor:.3g}, {b * factor:.3g} {unit} ({b / a:.1f}×)"
+            f"{name} {a * factor:.3g}, {b * factor:.3g} {unit} ({b / max(a, 1e-9):.1f}×)"
             for (name, factor, unit), a, b in zip(kinds, usual, large, strict=True)
         )
         yield f"{title}: {size:,} and {10 * size:,}", "; ".join(parts)

@@ -23,6 +23,8 @@ MOST_CONTACTS = 128
 """Points that touch at the same time. As many joints with dry friction may come on top."""
 MOST_DAMPERS = 500
 """Rows of stiff forces that are stepped implicitly. Any further ones stay explicit."""
+MOST_DENSE_MODES = 80
+"""Beyond this, `frozen_tangent` is the quicker."""
 _JOINT_DAMPERS = 96
 
 _logger = logging.getLogger("mbdcore.mechanism")
@@ -125,6 +127,12 @@ def compiled(tables: dict[str, Any], strict_inertia: bool = True, first_status: 
     b.sizes["damper_rows"] = min(
         b.sizes["damper_rows"] + min(freedoms, _JOINT_DAMPERS), MOST_DAMPERS
     )
+    if len(b.rows["modes"]) > MOST_DENSE_MODES and not rows:
+        b.sizes["frozen_links"], b.sizes["frozen_modes"] = (
+            len(b.rows["links"]),
+            len(b.rows["modes"]),
+        )
+        b.sizes["frozen_columns"] = b.sizes["columns"]
     b.sizes["motion"] = 2 * freedoms
     b.constants["vibrates"] = b.sizes["vibrating"] > 0
     _add_equilibrium(b)

@@ -130,6 +130,18 @@ class Delassus(Directory):
     multipliers: Annotated[Floats, "size"]
 
 
+class FrozenTree(Directory):
+    """What `solve_tree` takes from `Data`, as it was at some time."""
+
+    frames: Annotated[Array[Frame], "frozen_links"]
+    articulated: Annotated[Array[Articulated], "frozen_links"]
+    wrenches: Annotated[Array[Spatial], "frozen_links", SCRATCH]
+    columns: Annotated[Array[Spatial], "frozen_columns"]
+    modal_loads: Annotated[Floats, "frozen_modes", SCRATCH]
+    modal_inertia: Annotated[Floats, "frozen_modes most_modes"]
+    modal_momenta: Annotated[Array[Spatial], "frozen_modes"]
+
+
 class DamperLaw(Struct):
     damping: float
     stiffness: float
@@ -208,6 +220,8 @@ class Data(Directory):
     damper_laws: Annotated[Array[DamperLaw], "damper_rows"]
     # structural, equilibrium
     structure: Structure
+    bare_tree: FrozenTree  # this and the next: see `frozen_tangent`
+    stiffened_tree: FrozenTree
     balance: Balance
     # stepping, event_location
     duration: float  # of the communication step, or 0 before the first

@@ -71,7 +71,7 @@ def prepare_structural(m: Model, d: Data, h: float) -> bool:
         structure.countdown = 10 * d.dampers.count
         tangent.weigh_freedoms(m, d)
     if not 0.9999 * _GAMMA * h < structure.reach < _MOST_GAMMA * h:
-        tangent.factor_tangent(d, _GAMMA * h)
+        tangent.factor_tangent(m, d, _GAMMA * h)
     return True
 
 
@@ -198,7 +198,7 @@ def _propagate(
     constant = 1.0 / 6.0 - gamma * (1.5 - gamma * (3.0 - gamma))
     for stage in range(3):
         add_multiple(slope, gamma * (1.0 - bend + 2.0 * bend * gamma * (stage + 1)), push)
-        tangent.resolve(d, slope)
+        tangent.resolve(m, d, slope)
         add_multiple(total, h * weights[stage], slope)
         add_multiple(error, -h * constant / gamma**2 * second_difference[stage], slope)
     tangent.scatter(m, d, total, change)

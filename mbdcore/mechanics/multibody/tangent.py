@@ -6,6 +6,7 @@ On a motion (q, q'), W gives (q', -A⁻¹ Jᵀ (K J q + D J q')), for the rows J
 import math
 
 from mbdcore.kernel.jit import Floats, kernel, vector_kernel
+from mbdcore.mechanics.multibody import frozen_tangent
 from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.data import Data, Delassus
 from mbdcore.mechanics.multibody.delassus import factor_delassus, row_times
@@ -106,13 +107,24 @@ def response_is_stale(m: Model, d: Data, turn: int) -> bool:
 
 
 @kernel
-def factor_tangent(d: Data, reach: float) -> None:
-    """Write `d.structure.gain`, with which `resolve` applies (I - reach W)⁻¹."""
-    rows, gain = d.dampers, d.structure.gain
+def factor_tangent(m: Model, d: Data, reach: float) -> None:
+    """Get ready for `resolve` to apply (I - reach W)⁻¹."""
+    rows = d.dampers
     for i in range(rows.count):
         law = d.damper_laws[i]
         compliance = 1.0 / (reach * (law.damping + reach * law.stiffness))
         rows.compliance[i] = max(compliance, 1e-12 * law.mobility)  # rows may be redundant
+    if frozen_tangent.is_frozen(d):
+        frozen_tangent.factor_frozen(m, d)
+    else:
+        _find_gain(rows, d.structure.gain)
+    for j in range(len(d.locks)):
+        d.structure.locked[j] = d.locks[j].locked
+    d.structure.reach = reach
+
+
+@kernel
+def _find_gain(rows: Delassus, gain: Floats) -> None:
     factor_delassus(rows)
     for i in range(rows.count):
         copy(rows.response[i], gain[i])
@@ -123,9 +135,6 @@ def factor_tangent(d: Data, reach: float) -> None:
         for later in range(i + 1, rows.count):
             add_multiple(gain[i], -rows.factor[later, i], gain[later])
         _divide(gain[i], rows.factor[i, i])
-    for j in range(len(d.locks)):
-        d.structure.locked[j] = d.locks[j].locked
-    d.structure.reach = reach
 
 
 @kernel
@@ -161,14 +170,17 @@ def _subtract_rows(rows: Delassus, matrix: Floats, target: Floats) -> None:
 
 
 @kernel
-def resolve(d: Data, motion: Floats) -> None:
+def resolve(m: Model, d: Data, motion: Floats) -> None:
     """motion ← (I - reach W)⁻¹ motion."""
     rows, reach, speeds = d.dampers, d.structure.reach, speed_part(d, motion)
     for i in range(rows.count):
         lead = reach * reach * d.damper_laws[i].stiffness
         lead /= reach * (reach * d.damper_laws[i].damping + lead)
         rows.multipliers[i] = along_row(rows, i, motion, lead, 1.0)
-    _subtract_rows(rows, d.structure.gain, speeds)
+    if frozen_tangent.is_frozen(d):
+        frozen_tangent.subtract_gain(m, d, speeds)
+    else:
+        _subtract_rows(rows, d.structure.gain, speeds)
     add_multiple(motion[: len(speeds)], reach, speeds)
 
 
@@ -183,7 +195,10 @@ def add_tangent(m: Model, d: Data, target: Floats, factor: float, change: Floats
         rows.multipliers[i] = factor * along_row(rows, i, motion, law.stiffness, law.damping)
     for j in range(len(speeds)):
         motion[j], speeds[j] = factor * speeds[j], 0.0
-    _subtract_rows(rows, rows.response, speeds)
+    if frozen_tangent.is_frozen(d):
+        frozen_tangent.subtract_response(m, d, speeds)
+    else:
+        _subtract_rows(rows, rows.response, speeds)
     scatter(m, d, motion, target)
 
 

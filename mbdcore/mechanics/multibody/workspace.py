@@ -22,6 +22,8 @@ class Structure(Directory):
     locked: Annotated[NDArray[np.bool_], "freedoms"]  # when the rows were written
     losses: Annotated[Integers, "damper_rows"]  # the state that holds what each row dissipates
     gain: Annotated[Floats, "damper_rows freedoms"]  # (J A⁻¹ Jᵀ + c)⁻¹ J A⁻¹
+    dense_rows: Annotated[Integers, "damper_rows"]  # of `frozen_tangent`: G, whose gain is G B⁻¹
+    dense_count: int
     last_step: float  # or 0 if its trends are forgotten
     state_trend: Annotated[Floats, "states"]  # this and the next: the change per second
     rate_trend: Annotated[Floats, "states"]

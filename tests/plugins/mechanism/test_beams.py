@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
+import mbdcore
 from mbd_mechanism import Mechanism
 from mbdcore.errors import MbdError
+from mbdcore.mechanics.multibody import compiler
 from support.mechanisms import ledger, run
 
 E, DENSITY, AREA, UP, SIDE, LENGTH, G = 2.1e11, 7850, 2e-3, 3e-6, 2e-6, 4.0, 9.81
@@ -285,3 +287,22 @@ def test_the_ledger_closes_for_a_beam_that_falls_on_a_rigid_prop(damping, gap):
 def test_a_telescope_past_its_described_travel_fails_by_name():
     with pytest.raises(MbdError, match="telescope 'extend' has left its travel, from 0 to 4 m"):
         run(boom(), {"extend.upper": 5, "extend.target_position": 4.5}, stop=0.01)
+
+
+def test_the_frozen_tangent_steps_as_the_dense_one_does(monkeypatch):
+    """With a locked joint, a damped one, a ball joint, and a spring, whose rows stay dense."""
+    m = boom().body("weight", mass=200, center=[8.3, 0.2, -1], inertia=10)
+    m.joint("lug", type="spherical", parent="load", child="weight", position=[8, 0, 0], damping=50)
+    ends = {"from_": [8, 1, 3], "to_body": "boom", "to": [7, 0, 0]}
+    m.spring("stay", **ends, stiffness=1e7, damping=1e3)
+    results = []
+    for most in (1000, 0):
+        monkeypatch.setattr(compiler, "MOST_DENSE_MODES", most)
+        file = m.save("mechanism.toml")
+        file.write_text(f'description = "Up to {most} dense modes"\n{file.read_text()}')
+        results.append(mbdcore.run(file, {"equilibrium": False}, stop=0.3, step=1e-3))
+    dense, frozen = results
+    assert not np.array_equal(dense["tip.position"], frozen["tip.position"])
+    for name in ("tip.position", "lug.velocity", "stay.force", "dissipated_energy"):
+        extent = np.ptp(dense[name], axis=0).max()
+        assert frozen[name] == pytest.approx(dense[name], abs=1e-3 * extent), name

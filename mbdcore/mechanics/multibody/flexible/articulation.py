@@ -6,7 +6,12 @@ A beam's articulated inertia has a block D for its modes, and their momenta U be
 
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.multibody.data import Articulated, Data, Frame, Spatial
-from mbdcore.mechanics.multibody.flexible.sections import add_columns, add_modal_loads, power
+from mbdcore.mechanics.multibody.flexible.sections import (
+    add_columns,
+    add_modal_loads,
+    modal_part,
+    power,
+)
 from mbdcore.mechanics.multibody.model import OK, Model, Section
 from mbdcore.numerics import rotations as r
 from mbdcore.numerics.vectors import Vector, add, add_scaled, cross, dot, load, scale, store
@@ -21,6 +26,7 @@ def _put(spatial: Spatial, angular: Vector, linear: Vector) -> None:
 @kernel
 def begin_modes(m: Model, d: Data) -> None:
     """Set each D, in `d.modal_inertia`, and U, in `d.modal_momenta`, to the beam's own."""
+    armature = modal_part(m, d.armature)
     for beam in m.beams:
         modes, mass, bent = d.modes[beam.first :], d.frames[beam.link].mass, 2 * beam.bending
         for i in range(beam.count):
@@ -28,7 +34,7 @@ def begin_modes(m: Model, d: Data) -> None:
             mean, rise = mass * mode.mean, mass * mode.rise
             for j in range(i + 1):  # the stretching modes' own block is diagonal
                 row[j] = mean * modes[j].mean + rise * modes[j].rise if j < bent else 0.0
-            row[i] += mode.mass
+            row[i] += mode.mass + armature[beam.first + i]
             _put(
                 d.modal_momenta[beam.first + i],
                 load(mode.momentum.angular),
