@@ -45,6 +45,8 @@ from mbdcore.numerics.linear import copy
 from mbdcore.numerics.step_control import even_step, next_step, step_factor
 from mbdcore.numerics.tableaux import ARK4, ARK4_DENSE, KUTTA_38, KUTTA_38_DENSE, ROS34PW2
 
+_EARLY = 0.01  # of a step
+
 
 @kernel
 def start(m: Model, d: Data) -> int:
@@ -188,6 +190,9 @@ def _try_step(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, 
                 structural.keep_structural(m, d, h, error)
             else:
                 d.next_step = next_step(h, d.next_step, error, order)
+            # An interpolant skips fast decays, and may show the same false event again and again.
+            if kept < _EARLY * h:
+                d.next_step = min(d.next_step, 0.25 * h)
             if method == ROSENBROCK:
                 keep_trend(d, h)
             return OK, kept

@@ -177,6 +177,14 @@ def test_a_humanoid_falls_onto_its_stops_as_it_does_in_mujoco():
     assert result.final["left_shoulder_pitch.stop.impulse"] > 0
 
 
+@pytest.mark.parametrize("tolerance", [1e-2, 1e-3, 1e-5])
+def test_long_loose_steps_find_the_humanoids_events_too(tolerance):
+    path, grid = write("humanoid.urdf", humanoid()), {"stop": 1, "record": ["*.position"]}
+    loose = mbdcore.run(path, {"tolerance": tolerance}, step=0.01, **grid).final
+    exact = mbdcore.run(path, step=0.01, **grid).final
+    assert loose == pytest.approx(exact, abs=10 * tolerance)
+
+
 def test_an_inertia_that_vanishes_is_blamed_on_the_joint_that_has_lost_it():
     """The head sinks through the axis of yaw. Its moments are a little below zero, as in URDFs."""
     robot = Mechanism().body("chest", mass=10, center=-Z, inertia=1).body("collar")
