@@ -129,7 +129,8 @@ def wrench(contact: Contact, axis: int) -> tuple[Vector, Vector]:
 def kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> None:
     """Apply the contacts' impulses over half a step, dt, to `velocity`."""
     aim_kick(problem, velocity, dt, closing)
-    solve_kick(problem, velocity, dt)
+    solve_impulses(problem, velocity)
+    finish_kick(problem, velocity, dt)
 
 
 @kernel
@@ -161,10 +162,9 @@ def aim_kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> No
 
 
 @kernel
-def solve_kick(problem: Problem, velocity: Floats, dt: float) -> None:
-    """The rest of `kick`, from whatever guess the rows hold."""
+def finish_kick(problem: Problem, velocity: Floats, dt: float) -> None:
+    """The rest of `kick`, once its impulses are solved for."""
     inline()
-    solve_impulses(problem, velocity)
     for slot in range(problem.status.row_count):
         if problem.rows[slot].used[ROCKING]:
             _damp_rocking(problem, slot, velocity, dt)

@@ -24,6 +24,7 @@ from mbdcore.mechanics.contact.pair import solve_pair
 from mbdcore.numerics.linear import add_multiple, fill, inner
 from mbdcore.numerics.vectors import dot, load, norm, sub
 
+TOLERANCE = 1e-9
 _PLAIN_SWEEPS, _MOST_SWEEPS = 12, 100
 
 
@@ -43,39 +44,47 @@ def solve_impulses(problem: Problem, velocity: Floats) -> None:
     for slot in range(count):
         apply_impulses(problem, slot, load_axial(problem.rows[slot].impulse), velocity)
     if not is_solved:
-        _sweep(problem, velocity)
+        iterate(problem, velocity)
 
 
 @kernel
-def _sweep(problem: Problem, velocity: Floats) -> None:
+def iterate(problem: Problem, velocity: Floats) -> None:
+    """Improve the impulses, which are applied to `velocity`, until they meet the laws."""
     out_of_line()
     count, last_change = problem.status.row_count, math.inf
-    for sweep in range(_MOST_SWEEPS):
-        change = size = 0.0
-        for slot in range(count):
-            row = problem.rows[slot]
-            block, before = block_of(row), load_axial(row.impulse)
-            now, own = row_speeds(problem, slot, velocity), block_times(block, before)
-            # Strong friction can make the sweeps swing to and fro, so the late ones are relaxed.
-            speeds, is_relaxed = (now[0] - own[0], sub(now[1], own[1])), sweep >= _PLAIN_SWEEPS
-            after = solve_row(row, block, speeds, is_relaxed)[0]
-            normal, rubbing = after[0] - before[0], sub(after[1], before[1])
-            moved = abs(normal) + abs(rubbing[0]) + abs(rubbing[1]) + abs(rubbing[2])
-            change, size = change + moved, size + abs(after[0])
-            if moved != 0.0:
-                store_axial(row.impulse, after)
-                apply_impulses(problem, slot, (normal, rubbing), velocity)
+    for turn in range(_MOST_SWEEPS):
+        # Strong friction can make the sweeps swing to and fro, so the late ones are relaxed.
+        change, size = sweep(problem, velocity, turn >= _PLAIN_SWEEPS)
         # Redundant rows can hand a little impulse to and fro for ever, which moves nothing.
         stalled = (
-            sweep > _PLAIN_SWEEPS
+            turn > _PLAIN_SWEEPS
             and change <= 1e-3 * size
             and abs(change - last_change) <= 1e-3 * change
         )
-        if change <= 1e-9 * size or stalled:
+        if change <= TOLERANCE * size or stalled:
             return
         creeps, last_change = change > 0.1 * last_change, change
-        if sweep % 3 == 2 and creeps and count > 1 and sweep < _MOST_SWEEPS // 2:
+        if turn % 3 == 2 and creeps and count > 1 and turn < _MOST_SWEEPS // 2:
             _solve_together(problem, velocity)
+
+
+@kernel
+def sweep(problem: Problem, velocity: Floats, is_relaxed: bool) -> tuple[float, float]:
+    """Solve each row once. Gives the sums of the changes, and of the normal impulses."""
+    change = size = 0.0
+    for slot in range(problem.status.row_count):
+        row = problem.rows[slot]
+        block, before = block_of(row), load_axial(row.impulse)
+        now, own = row_speeds(problem, slot, velocity), block_times(block, before)
+        speeds = now[0] - own[0], sub(now[1], own[1])
+        after = solve_row(row, block, speeds, is_relaxed)[0]
+        normal, rubbing = after[0] - before[0], sub(after[1], before[1])
+        moved = abs(normal) + abs(rubbing[0]) + abs(rubbing[1]) + abs(rubbing[2])
+        change, size = change + moved, size + abs(after[0])
+        if moved != 0.0:
+            store_axial(row.impulse, after)
+            apply_impulses(problem, slot, (normal, rubbing), velocity)
+    return change, size
 
 
 @kernel
@@ -88,7 +97,7 @@ def _solve_together(problem: Problem, velocity: Floats) -> None:
         measure = _conjugate_gradient(problem, measure)
     fraction = 1.0 if math.isfinite(measure) else 0.0
     for slot in range(problem.status.row_count):
-        fraction = min(fraction, _room(problem.rows[slot]))
+        fraction = min(fraction, room(problem.rows[slot]))
     for slot in range(problem.status.row_count if fraction > 0.0 else 0):
         for axis in range(ROCKING):
             if problem.rows[slot].weight[axis] > 0.0:
@@ -161,16 +170,16 @@ def _speed_change(problem: Problem, slot: int, axis: int) -> float:
 
 
 @kernel
-def _room(row: Row) -> float:
+def room(row: Row) -> float:
     """The multiple of its correction that takes a row to a bound, or to its friction limit."""
-    normal, change, room = float(row.impulse[NORMAL]), float(row.correction[NORMAL]), math.inf
+    normal, change, most = float(row.impulse[NORMAL]), float(row.correction[NORMAL]), math.inf
     if change != 0.0:
-        room = ((row.upper if change > 0.0 else row.lower) - normal) / change
+        most = ((row.upper if change > 0.0 else row.lower) - normal) / change
     if row.weight[TANGENT] > 0.0:
         p, d, square = load(row.impulse, TANGENT), load(row.correction, TANGENT), row.friction**2
         a, b = dot(d, d) - square * change * change, dot(p, d) - square * normal * change
         inside = square * normal * normal - dot(p, p)
         root = b + math.sqrt(max(b * b + a * inside, 0.0))
         if root > 0.0:
-            room = min(room, inside / root)
-    return room
+            most = min(most, inside / root)
+    return most

@@ -10,7 +10,9 @@ from pydantic import Field, create_model
 from mbdcore.errors import MbdError, unknown
 from mbdcore.io.files import validated
 from mbdcore.kernel.directory import arrays_of
+from mbdcore.mechanics.contact.data import ROCKING
 from mbdcore.mechanics.multibody import model as k
+from mbdcore.mechanics.multibody.active_set import MANY_JOINT_ROWS, MOST_AXES
 from mbdcore.mechanics.multibody.description.builder import Builder
 from mbdcore.mechanics.multibody.description.schema import CARRIER, GROUND, Description, inertia_of
 from mbdcore.mechanics.multibody.elements import beam
@@ -124,6 +126,8 @@ def compiled(tables: dict[str, Any], strict_inertia: bool = True, first_status: 
     rubbing = len(b.rows["frictions"])
     touching = min(len(b.rows["geometries"]) - rubbing, MOST_CONTACTS)
     b.sizes["contact_rows"] = touching and touching + min(rubbing, MOST_CONTACTS)
+    if sum(row["kind"] >= k.STOP for row in b.rows["geometries"]) >= MANY_JOINT_ROWS:
+        b.sizes["active_axes"] = min(ROCKING * b.sizes["contact_rows"], MOST_AXES)
     b.sizes["damper_rows"] = min(
         b.sizes["damper_rows"] + min(freedoms, _JOINT_DAMPERS), MOST_DAMPERS
     )

@@ -8,9 +8,11 @@ from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.contact import driver
 from mbdcore.mechanics.contact.constraints import prepare_rows
 from mbdcore.mechanics.contact.data import AXES, COMPLIANT, NORMAL, RIGID
+from mbdcore.mechanics.contact.gauss_seidel import solve_impulses
 from mbdcore.mechanics.contact.limiter import press_limiter
 from mbdcore.mechanics.multibody import collision_geometry as geometry
 from mbdcore.mechanics.multibody import model as k
+from mbdcore.mechanics.multibody.active_set import has_many_rows, solve_many_rows
 from mbdcore.mechanics.multibody.contact_loads import FORCES, IMPACT, KICK, exert_rows, row_efforts
 from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.dynamics import drive_power, refresh, respond
@@ -148,7 +150,13 @@ def find_resting_forces(m: Model, d: Data) -> None:
 def kick(m: Model, d: Data, dt: float, closing: bool) -> None:
     """Apply the rows' impulses over half a step, dt, to the speeds in `d.state`."""
     limit_friction(m, d)
-    driver.kick(d.contact, speed_part(d, d.state), dt, closing)
+    speeds = speed_part(d, d.state)
+    driver.aim_kick(d.contact, speeds, dt, closing)
+    if has_many_rows(m, d):
+        solve_many_rows(m, d, speeds)
+    else:
+        solve_impulses(d.contact, speeds)
+    driver.finish_kick(d.contact, speeds, dt)
     if d.has_drives or carrier_moves(d):
         _pass_on(m, d, KICK)
 

@@ -285,6 +285,10 @@ class Data(Directory):
     limiters: Array[Limiter]
     speed_jump: Annotated[Floats, "freedoms", SCRATCH]
     impacts: Annotated[Floats, f"logged_impacts {COLUMNS}"]
+    # active_set
+    active_axes: Annotated[Integers, "active_axes 2", SCRATCH]  # each one's slot and axis
+    active_matrix: Annotated[Floats, "active_axes active_axes", SCRATCH]
+    active_changes: Annotated[Floats, "active_axes", SCRATCH]
     # reactions, outputs
     self_stresses: Annotated[Floats, "rows rows", SCRATCH]
     position: Annotated[Floats, "freedoms"]

@@ -185,6 +185,18 @@ def test_long_loose_steps_find_the_humanoids_events_too(tolerance):
     assert loose == pytest.approx(exact, abs=10 * tolerance)
 
 
+def test_a_humanoids_palm_lands_on_a_table_without_tiny_steps():
+    robot = Mechanism.load(write("humanoid.urdf", humanoid()))
+    robot.tables["ground"] = {"position": 1.1 * Z}
+    palm = robot.tables["bodies"]["left_wrist_yaw_link"]["center"]
+    robot.contact("palm", body="left_wrist_yaw_link", position=palm, restitution=0)
+    result = run(robot, {"step_cap": 1000}, stop=1, output_interval=0.05)
+    assert result.final["capped_steps"] == 0
+    assert result.final["palm.force"] > 0
+    assert result["left_wrist_yaw_link.position[3]"].min() == pytest.approx(1.1, abs=1e-6)
+    assert np.ptp(ledger(result)) < 1e-5 * np.ptp(result["energy"])
+
+
 def test_an_inertia_that_vanishes_is_blamed_on_the_joint_that_has_lost_it():
     """The head sinks through the axis of yaw. Its moments are a little below zero, as in URDFs."""
     robot = Mechanism().body("chest", mass=10, center=-Z, inertia=1).body("collar")
