@@ -255,6 +255,7 @@ def set_loads(m: BeamVariables, stage: Stage, t: float) -> None:
 @kernel
 def hold_peaks(m: BeamVariables) -> None:
     """Runs after each internal step."""
+    inline()
     beam = m.beam
     energy, tip = beam.strain_energy + beam.kinetic_energy, abs(beam.tip_deflection)
     slider, root = abs(beam.reaction * m.mass), abs(root_force(beam) * m.mass)

@@ -96,10 +96,8 @@ def try_step(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> floa
         locate_slider(beam, tables, state, 2),
     )
     for k in range(3):
-        scratch.places[k], scratch.left_out_slopes[k] = (
-            places[k],
-            left_out_slope(state, k, places[k]),
-        )
+        scratch.places[k] = places[k]
+        scratch.left_out_slopes[k] = left_out_slope(state, k, places[k])
     for i in range(len(state.bending.position)):
         for k in range(3):
             scratch.constraint[k, i] = cubic_value(state.shape_cubics[k], i, places[k])
@@ -319,7 +317,9 @@ def _step_axially(beam: Beam, state: State) -> None:
 @vector_kernel
 def _find_inertia_moments(beam: Beam, state: State) -> None:
     out_of_line()
+    at_root = beam.inertia_moments[0]  # as its peak has seen it, to the last bit
     _superpose(state.point_moments, state.inertia, beam.inertia_moments)
+    beam.inertia_moments[0] = at_root
 
 
 @vector_kernel
