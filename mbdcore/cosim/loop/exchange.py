@@ -156,6 +156,15 @@ def _apply(e: Engine, link: Link, value: float, slope: float, size: float) -> No
 @kernel
 def transform(link: Link, value: float, earlier: float, samples: Floats) -> float:
     """A slot through a link's mapping, gain and offset, and added to the `earlier` terms."""
+    are_numbers = link.source_coding == t.NUMBER and link.target_coding == t.NUMBER
+    if are_numbers and link.first_sample == link.last_sample:
+        return link.gain * value + link.offset + earlier
+    return _transform_coded(link, value, earlier, samples)
+
+
+@kernel
+def _transform_coded(link: Link, value: float, earlier: float, samples: Floats) -> float:
+    out_of_line()
     number = _decode(value, link.source_coding)
     for i in range(link.first_sample, link.last_sample):
         if samples[KEY, i] == number:

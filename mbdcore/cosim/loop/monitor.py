@@ -4,7 +4,7 @@ import math
 
 from mbdcore.cosim.breakpoints import JUMP
 from mbdcore.cosim.loop import tables as t
-from mbdcore.cosim.loop.tables import BEFORE, NEXT, NOW, Engine, Stepper
+from mbdcore.cosim.loop.tables import BEFORE, NEXT, NOW, Engine, Link, Stepper
 from mbdcore.cosim.loop.watching import follow
 from mbdcore.kernel.hints import out_of_line
 from mbdcore.kernel.jit import kernel, loop_kernel
@@ -23,9 +23,8 @@ def observe(e: Engine, component: Stepper) -> int:
             link.previous, link.low, link.high = value, min(link.low, value), max(link.high, value)
             continue
         change = value - link.previous
-        curvature = change - link.previous_change * (
-            h / link.previous_size if h != link.previous_size else 1.0
-        )
+        expected = link.previous_change
+        curvature = change - (expected if h == link.previous_size else _scaled_change(link, h))
         misses = abs(link.first_used - link.previous) + abs(link.last_used - value)
         # Even a ramp through both ends misses what the source did between them.
         error = max(0.5 * misses, abs(curvature) * (1.0 / 12.0))
@@ -41,6 +40,12 @@ def observe(e: Engine, component: Stepper) -> int:
             e.clock[0].failed_link, status = index, t.SUSPECT
         link.previous, link.previous_change, link.previous_size = value, change, h
     return status
+
+
+@kernel
+def _scaled_change(link: Link, h: float) -> float:
+    out_of_line()  # or every step would wait for the division
+    return link.previous_change * (h / link.previous_size)
 
 
 @loop_kernel

@@ -234,9 +234,8 @@ def _publish(e: Engine, component: Stepper) -> None:
     component.last_size = component.size
 
 
-@kernel
+@loop_kernel
 def _get_recorded(e: Engine, index: int) -> bool:
-    out_of_line()
     component, clock = e.components[index], e.clock[0]
     if component.first_extra == component.last_transfer:
         return True
