@@ -25,7 +25,7 @@ def judge_progress(m: Model, d: Data, duration: float, steps: int) -> int:
     mean = d.window_time / WINDOW
     d.window_steps, d.window_time = 0, 0.0
     rate, failure = _stiffest_contact(m, d)
-    if rate > _LASTING_RATE and mean < min(0.5 / rate, 0.1 * duration):
+    if rate > _LASTING_RATE and mean < min(1.5 / rate, 0.1 * duration):
         return failure
     too_short = mean < min(1e-7, 1e-3 * duration)
     return blame(m, d, mean) if too_short or duration > mean * max(1e7, 1e13 / steps) else OK
