@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import baseline
 import numpy as np
 from common import EXAMPLES, HERE
 
@@ -19,17 +20,36 @@ def shown(*times):
     return ", ".join(map(duration, times))
 
 
-def steps_in_contact():
+def step_times():
+    """A row for each repeat, and the ground's mean force in each step."""
     (timed,) = mbdcore.bench(PLANT, repeats=100)
     assert timed.capped_steps == 0
-    mean_force = np.diff(mbdcore.run(PLANT)["canister.impulse"]) / timed.step
+    return timed.times, np.diff(mbdcore.run(PLANT)["canister.impulse"]) / timed.step
+
+
+def first_release_worst():
+    """Its own benchmark's way, on its own copy of the plant."""
+    code = f"""import mbdcore, numpy as np
+plant = {str(baseline.folder() / "benchmarks" / PLANT.name)!r}
+(timed,) = mbdcore.bench(plant, repeats=100)
+print(timed.times.min(axis=0)[np.diff(mbdcore.run(plant)["canister.impulse"]) > 0].max())"""
+    return float(baseline.python("-c", code))
+
+
+def steps_in_contact():
+    before, (all_times, mean_force) = first_release_worst(), step_times()
     for label, chosen in (("in contact", mean_force > 0), ("above 10 g", mean_force > 10 * WEIGHT)):
-        times = timed.times[:, chosen]
+        times = all_times[:, chosen]
         yield (
             f"Boom, drum and canister, the {chosen.sum()} steps of 1 ms {label}, 100 repeats: "
             "median, 99th percentile, worst that recurs, worst seen",
             shown(*np.percentile(times, [50, 99]), times.min(axis=0).max(), times.max()),
         )
+    ratio = before / all_times.min(axis=0)[mean_force > 0].max()
+    yield (
+        f"The worst that recurs in contact at {baseline.COMMIT}",
+        f"{shown(before)}, {ratio:.1f} times as long",
+    )
 
 
 def stolen_seconds():
