@@ -2,7 +2,7 @@
 
 import math
 
-from mbdcore.kernel.hints import inline
+from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.canister.data import CONTENTS_ANGULAR, CONTENTS_LINEAR, Body, Canister
 from mbdcore.mechanics.contact.geometry import face_contact, lean_of
@@ -84,6 +84,7 @@ def drift(canister: Canister, body: Body, h: float) -> None:
 
 @kernel
 def _drift_contents(canister: Canister, body: Body, h: float) -> None:
+    out_of_line()
     state = body.surroundings
     velocity, spin = load(body.velocity, CONTENTS_LINEAR), load(body.velocity, CONTENTS_ANGULAR)
     axis = rotated(load(state.contents_axis), scale(h, spin))

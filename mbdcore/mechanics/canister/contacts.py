@@ -52,7 +52,6 @@ from mbdcore.mechanics.contact.data import (
     TWIST,
     Contact,
 )
-from mbdcore.mechanics.contact.dents import find_gap
 from mbdcore.mechanics.contact.driver import update_contacts, wrench
 from mbdcore.mechanics.contact.geometry import face_contact, lean_of
 from mbdcore.mechanics.contact.limiter import measure_pace
@@ -126,7 +125,6 @@ def find_contacts(canister: Canister, body: Body, problem: Contacts) -> None:
 def find_sling(canister: Canister, body: Body, problem: Contacts) -> None:
     """The part of `find_contacts` that is needed when only the hook has moved."""
     _place_sling(canister, body, problem.contacts[SLING])
-    find_gap(problem.laws[SLING], problem.contacts[SLING])
     update_contacts(problem)
     for slot in range(problem.status.row_count):
         _write_row(canister, body, problem, slot)
@@ -143,7 +141,7 @@ def _place_sling(canister: Canister, body: Body, sling: Contact) -> None:
         line = sub(load(body.hook), lug)
         length = norm(line)
         sling.depth = length - canister.sling_length
-        sling.exists = sling.depth > 0.0
+        sling.exists, sling.gap = sling.depth > 0.0, -sling.depth
         if sling.exists:
             store(sling.point, lug)
             store(sling.directions[NORMAL], scale(1.0 / length, line))

@@ -4,6 +4,7 @@ Contacts whose impacts overlap in time share one impact. Its first row is the st
 Vectors are in the world's axes, and accelerations exclude gravity.
 """
 
+from mbdcore.kernel.hints import out_of_line
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.kernel.records import Struct
 from mbdcore.mechanics.canister.body import angular_momentum, turn_by
@@ -61,6 +62,7 @@ def stage_row(
     canister: Canister, body: Body, problem: Contacts, history: History, rows: Floats
 ) -> None:
     """Write the present into the first free row, before a collision can change it."""
+    out_of_line()
     if history.count == len(rows):
         return
     row, state = rows[history.count], body.surroundings

@@ -43,6 +43,10 @@ ACCELERATION, AXIAL, SHEAR, BENDING = range(4)
 _AT_END = 1e-6
 """In spacings of the stations. A force nearer to an end acts on it."""
 _STEPS_PER_THRESHOLD = 32
+_TURN = 1e-3
+"""In rad. A force that turns less keeps its direction."""
+_STEADY_LEAN = 0.1
+"""Nearer to upright, the point of contact can run round the rim."""
 
 Motion: TypeAlias = tuple[Vector, Vector, Vector]
 """The centre's acceleration, its growth along the axis, and the rotary moment per mass."""
@@ -71,6 +75,7 @@ class Loads(Struct):
     held: Envelope
     evaluations: int
     threshold: float  # forces that sum to less cannot add to `held`
+    last_force: Annotated[Floats, 3]  # of a lone contact, in the last step that was held
     points: Annotated[Array[PointLoad], ALL_CONTACTS + 1]  # scratch, from the nose to the tail
 
 
@@ -95,6 +100,7 @@ def prepare_loads(canister: Canister, has_inertia: bool, loads: Loads) -> None:
 @kernel
 def contact_wrench(contact: Contact, body: Body) -> tuple[Vector, Vector]:
     """Its force on the canister, and its torque about the centre of gravity."""
+    inline()
     forces = contact.forces
     normal, first, second = (
         load(contact.directions[NORMAL]),
@@ -107,6 +113,27 @@ def contact_wrench(contact: Contact, body: Body) -> tuple[Vector, Vector]:
     torque = add_scaled(torque, forces[TWIST] * contact.twist_radius, normal)
     torque = add_scaled(add_scaled(torque, forces[ROCKING], first), forces[ROCKING + 1], second)
     return force, torque
+
+
+@kernel
+def lies_between(problem: Contacts, loads: Loads) -> bool:
+    """Whether a step's loads lie between those of earlier and later steps, and so are no peak.
+
+    That is so amid repeated steps, while one force rises or falls steeply and keeps its direction
+    and its point.
+    """
+    inline()
+    if problem.status.row_count != 1:
+        return False
+    contact = problem.contacts[problem.rows[0].contact]
+    force, last = load(contact.forces), load(loads.last_force)
+    turn, along = cross(force, last), dot(force, last)
+    is_steep = abs(contact.approach) > 0.5 * contact.activity
+    is_steady = contact.lean > _STEADY_LEAN and not contact.dent_count
+    if problem.repeats and is_steep and is_steady and dot(turn, turn) < (_TURN * along) ** 2:
+        return True
+    store(loads.last_force, force)
+    return False
 
 
 @kernel

@@ -13,7 +13,7 @@ from mbdcore.mechanics.canister.data import (
     Drop,
 )
 from mbdcore.mechanics.canister.history import History, keep_row, stage_row
-from mbdcore.mechanics.canister.loads import Loads, hold_loads
+from mbdcore.mechanics.canister.loads import Loads, hold_loads, lies_between
 from mbdcore.mechanics.canister.progress import begin_fall, update_progress
 from mbdcore.mechanics.canister.rest import stay, watch_rest
 from mbdcore.mechanics.canister.steps import plan_step, take_step
@@ -83,7 +83,8 @@ def advance(
         if body.attached and not 2.0 * step <= drop.lag:  # avoid a tiny last step
             step = 0.5 * drop.lag if step < drop.lag else drop.lag
         take_step(canister, body, problem, step)
-        hold_loads(canister, body, problem, loads)
+        if not lies_between(problem, loads):
+            hold_loads(canister, body, problem, loads)
         drop.lag, drop.step_debt, steps = drop.lag - step, drop.step_debt + 1.0, steps + 1
         drop.since_plan += step
         if problem.repeats:

@@ -106,6 +106,7 @@ def row_speed(problem: Problem, slot: int, axis: int, velocity: Floats) -> float
 @kernel
 def apply_impulses(problem: Problem, slot: int, impulses: Axial, velocity: Floats) -> None:
     """Change `velocity` by these impulses on a row."""
+    inline()
     row, response = problem.rows[slot], problem.response[slot]
     normal, (first, second, twist) = impulses
     if not row.used[TANGENT]:

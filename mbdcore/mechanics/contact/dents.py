@@ -8,6 +8,7 @@ A contact without directions, such as a stop, has one set.
 
 import math
 
+from mbdcore.kernel.hints import out_of_line
 from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.contact.data import DENTS, Contact, Dent, Law
 from mbdcore.numerics.rotations import load_matrix, times, transposed
@@ -58,6 +59,7 @@ def keep_set(contact: Contact, permanent_set: float) -> float:
     Turning in a dent changes the set too, but the kicks have done that work, by the trapezoidal
     rule. Where the material flows, the gradient is zero.
     """
+    out_of_line()
     outward, flow = _outward(contact), 0.0
     if permanent_set > contact.permanent_set:
         turned = dot(load(contact.last_gradient), sub(outward, load(contact.last_direction)))

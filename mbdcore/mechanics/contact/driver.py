@@ -18,7 +18,7 @@ A kick changes only the rows and the velocity, so a system may reject a step bef
 
 import math
 
-from mbdcore.kernel.hints import inline
+from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.contact.collision import mark_island, resolve_impact
 from mbdcore.mechanics.contact.constraints import begin_impulses, impulse_work, push, row_speed
@@ -66,7 +66,8 @@ def update_contacts(problem: Problem) -> bool:
     status.row_count = 0
     for i in range(len(problem.contacts) - problem.status.idle):
         contact = problem.contacts[i]
-        if not (contact.exists or contact.touching):
+        is_apart = contact.kind != DRY_FRICTION and contact.gap > TOUCH * contact.extent
+        if not contact.touching and (is_apart or not contact.exists):
             contact.slot = -1
             continue
         law, tolerance = problem.laws[contact.law], TOUCH * contact.extent
@@ -223,6 +224,7 @@ def _guess_friction(contact: Contact, row: Row, dt: float, closing: bool) -> Vec
 
 @kernel
 def _damp_rocking(problem: Problem, slot: int, velocity: Floats, dt: float) -> None:
+    out_of_line()
     row = problem.rows[slot]
     contact = problem.contacts[row.contact]
     spread, most = damping_spread(contact.lean, contact.radius), math.inf

@@ -97,6 +97,18 @@ def test_peaks_cover_every_instant_at_any_communication_step(seed):
     assert peaks == pytest.approx([whole[name] for name in HELD.values()], rel=5e-3)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_envelopes_lose_nothing_by_the_steps_that_they_pass_over(seed):
+    random = np.random.default_rng(seed)
+    values = THROWN | {"tilt": random.uniform(0.2, 1.3), "friction_coefficient": seed / 6}
+    whole, sampled = drop(0.02, **values), drop(0, **values)
+    for _ in range(2000):  # each communication point is held
+        sampled.step(1e-5)
+    for name in ("acceleration", "axial", "shear", "bending"):
+        expected = sampled[f"{name}_envelope"]
+        assert whole[f"{name}_envelope"] == pytest.approx(expected, abs=2e-4 * expected.max())
+
+
 def test_contents_load_the_side_evenly():
     values = {"contents_mass": 10e3, "contents_length": LENGTH / 2, "contents_gap": 0.0}
     canister = drop(0.004, **THROWN, tilt=0, **values)
