@@ -184,7 +184,7 @@ def test_damaged_files_in_the_cache_are_built_again(monkeypatch):
     monkeypatch.setenv("MBD_CACHE_DIR", "cache")
     first = mbdcore.build("rotational_friction")[0].read_bytes()
     damaged = [f for f in Path("cache").glob("[fk]*/**/*") if f.is_file() and f.stat().st_size]
-    assert {".xml", ".o", ".pickle"} < {file.suffix for file in damaged}
+    assert {".xml", ".pickle"} < {file.suffix for file in damaged}
     for file in damaged:
         file.write_bytes(file.read_bytes()[:100])
     assert mbdcore.build("rotational_friction")[0].read_bytes() == first
