@@ -73,3 +73,8 @@ def serve() -> None:
             raise
     send(answer, is_answer=True)
     os._exit(0)  # freeing the compiler's objects one by one would take seconds
+
+
+# CPython keeps frames in chunks of 16 KiB, and maps and unmaps one each time that a call crosses
+# their border: a quarter of Numba's time. A huge first frame leaves room for all that follow.
+serve.__code__ = serve.__code__.replace(co_stacksize=2**18)
