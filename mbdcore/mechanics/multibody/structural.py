@@ -2,9 +2,9 @@
 
 The rates are split as y' = W y + N, with `tangent`'s W. The linear part is integrated almost
 exactly, and N as a parabola through its last values: an exponential Adams predictor and corrector
-(compare Cox and Matthews, 2002). A step evaluates the dynamics twice, both
-times at its end, where stiff forces therefore come out right without a time derivative. W may be
-stale or incomplete, at no loss of order; if the forces then miss, the corrector is repeated.
+(compare Cox and Matthews, 2002). A step evaluates the dynamics twice, both times at its end, where
+stiff forces therefore come out right without a time derivative. W may be stale or incomplete, at no
+loss of order; if the forces then miss, the corrector is repeated.
 
 The exponential is a sum over three backward Euler steps of γ h. That is L-stable from γ = 0.1804
 on, and there takes only 3.5e-5 (ω h)⁶ of a vibration's energy in a step.
@@ -22,7 +22,7 @@ from mbdcore.mechanics.multibody.dynamics import (
     update_configuration,
 )
 from mbdcore.mechanics.multibody.kinematics import forward_kinematics, speed_part
-from mbdcore.mechanics.multibody.model import CARRIER, FIRST_COORDINATE, LOSS, OK, Model
+from mbdcore.mechanics.multibody.model import CARRIER, FIRST_COORDINATE, LOSS, OK, WORK, Model
 from mbdcore.mechanics.multibody.runge_kutta import begin_step
 from mbdcore.mechanics.multibody.structural_losses import correct_losses
 from mbdcore.numerics.linear import add_multiple, copy, fill
@@ -111,7 +111,9 @@ def structural_step(m: Model, d: Data, t: float, h: float) -> int:
     rates, drift, change, defect = d.stages[0], d.stages[1], d.stages[2], d.stages[3]
     copy(speed_part(d, d.state), kick)
     add_multiple(kick, -1.0, speed_part(d, d.kept_state))
+    work = d.state[WORK]  # with what the drives and the carrier have put into the kick
     copy(d.kept_state, d.state)
+    d.state[WORK] = work
     begin_step(d)
     fill(drift, 0.0)  # how N will change over the step
     add_multiple(drift, h, structure.rate_trend)
