@@ -24,6 +24,21 @@ class Tableau(NamedTuple):
     """The power of h in the error estimate."""
 
 
+class Additive(NamedTuple):
+    """An explicit `Tableau`, and an L-stable method with the same nodes and weights."""
+
+    nodes: Floats
+    matrix: Floats
+    error_weights: Floats
+    error_order: int
+    implicit: Floats
+    """(stages - 1, stages - 1), without the diagonal."""
+    gamma: float
+    """That diagonal, from the second stage on."""
+    dense: Floats
+    """(3, stages - 1): row p weighs the stages in the dense output's term of θ^(p + 1)."""
+
+
 def _lower_triangle(rows: Sequence[Sequence[float]]) -> Floats:
     return np.array([[*row, *[0.0] * (len(rows) - len(row))] for row in rows], np.float64)
 
@@ -33,6 +48,13 @@ def _tableau(rows: Sequence[Sequence[float]], embedded: Sequence[float], order: 
     nodes = matrix.sum(axis=1)
     nodes[np.isclose(nodes, 1.0)] = 1.0
     return Tableau(nodes, matrix, matrix[-1] - embedded, order)
+
+
+def _additive(
+    explicit: Tableau, implicit: Sequence[Sequence[float]], dense: Sequence[Sequence[float]]
+) -> Additive:
+    gamma = float(explicit.matrix[-1, -2])
+    return Additive(*explicit, _lower_triangle(implicit), gamma, np.transpose(dense).copy())
 
 
 KUTTA_38 = _tableau(
@@ -97,37 +119,79 @@ ROS34PW2_COUPLINGS = _lower_triangle(
     ]
 )
 
-ARK4_GAMMA = 0.25
-_ARK4_WEIGHTS = 82889 / 524892, 0, 15625 / 83664, 69875 / 102672, -2260 / 8211, ARK4_GAMMA
-ARK4 = _tableau(
+_ARK3_GAMMA = 1767732205903 / 4055673282236
+_ARK3_WEIGHTS = (
+    1471266399579 / 7840856788654,
+    -4482444167858 / 7529755066697,
+    11266239266428 / 11593286722821,
+    _ARK3_GAMMA,
+)
+ARK3 = _additive(
+    _tableau(
+        [
+            [],
+            [2 * _ARK3_GAMMA],
+            [5535828885825 / 10492691773637, 788022342437 / 10882634858940],
+            [
+                6485989280629 / 16251701735622,
+                -4246266847089 / 9704473918619,
+                10755448449292 / 10357097424841,
+            ],
+            _ARK3_WEIGHTS,
+        ],
+        [
+            2756255671327 / 12835298489170,
+            -10771552573575 / 22201958757719,
+            9247589265047 / 10645013368117,
+            2193209047091 / 5459859503100,
+            0,
+        ],
+        3,
+    ),
     [
         [],
-        [1 / 2],
-        [13861 / 62500, 6889 / 62500],
-        [-0.04884659515311858, -0.177720652326401, 0.8465672474795196],
-        [-0.15541685842491548, -0.3567050098221991, 1.0587258798684427, 0.30339598837867193],
-        [
-            0.20142435067267633,
-            0.008742057842904185,
-            0.15993995707168115,
-            0.4038290605220775,
-            4040 / 17871,
-        ],
-        _ARK4_WEIGHTS,
+        [_ARK3_GAMMA],
+        [2746238789719 / 10658868560708, -640167445237 / 6845629431997],
+        _ARK3_WEIGHTS[:-1],
     ],
     [
-        4586570599 / 29645900160,
-        0,
-        178811875 / 945068544,
-        814220225 / 1159782912,
-        -3700637 / 11593932,
-        61727 / 225920,
-        0,
+        [4655552711362 / 22874653954995, -215264564351 / 13552729205753, 0],
+        [-18682724506714 / 9892148508045, 17870216137069 / 13817060693119, 0],
+        [34259539580243 / 13192909600954, -28141676662227 / 17317692491321, 0],
+        [584795268549 / 6622622206610, 2508943948391 / 7218656332882, 0],
     ],
-    4,
 )
-"""The explicit half of Kennedy and Carpenter's additive method ARK4(3)6L[2]SA (2003)."""
-ARK4_IMPLICIT = _lower_triangle(
+"""Kennedy and Carpenter's ARK3(2)4L[2]SA (2003). Its dense output has order 2."""
+
+_ARK4_WEIGHTS = 82889 / 524892, 0, 15625 / 83664, 69875 / 102672, -2260 / 8211, 1 / 4
+ARK4 = _additive(
+    _tableau(
+        [
+            [],
+            [1 / 2],
+            [13861 / 62500, 6889 / 62500],
+            [-0.04884659515311858, -0.177720652326401, 0.8465672474795196],
+            [-0.15541685842491548, -0.3567050098221991, 1.0587258798684427, 0.30339598837867193],
+            [
+                0.20142435067267633,
+                0.008742057842904185,
+                0.15993995707168115,
+                0.4038290605220775,
+                4040 / 17871,
+            ],
+            _ARK4_WEIGHTS,
+        ],
+        [
+            4586570599 / 29645900160,
+            0,
+            178811875 / 945068544,
+            814220225 / 1159782912,
+            -3700637 / 11593932,
+            61727 / 225920,
+            0,
+        ],
+        4,
+    ),
     [
         [],
         [1 / 4],
@@ -140,11 +204,7 @@ ARK4_IMPLICIT = _lower_triangle(
             2285395 / 8070912,
         ],
         _ARK4_WEIGHTS[:-1],
-    ]
-)
-"""Its L-stable half, with the same nodes and weights. `ARK4_GAMMA` is on the diagonal from the
-second stage on, and is left out here."""
-ARK4_DENSE = np.transpose(
+    ],
     [
         [0.961753400252887, -1.7641875401903802, 0.9603504350991645],
         [0.0, 0.0, 0.0],
@@ -152,6 +212,6 @@ ARK4_DENSE = np.transpose(
         [-2.7454419208663343, 9.640235844412924, -6.214228628237255],
         [3.7035172806122283, -12.544886411271, 8.566128599663765],
         [-1.707234355185137, 5.443342776203966, -3.486108421018829],
-    ]
-).copy()
-"""Its dense output of order 3: row p weighs the stages in the term of θ^(p + 1)."""
+    ],
+)
+"""Their ARK4(3)6L[2]SA. Its dense output has order 3."""

@@ -67,8 +67,8 @@ mechanism = api.Model(
     act as impulses between them, with the laws of canister_drop. Joint friction sticks exactly.
     Vectors are in the world's axes.
 
-    With flexible beams, tyres, or stiff springs and dampers, it takes implicit steps instead. Only
-    declared contacts collide.
+    With flexible beams, tyres, stiff springs or strong damping, it takes implicit steps instead.
+    Only declared contacts collide.
     """,
     source=Structural(_PENDULUM, "The text of a TOML description or a URDF", is_document=True),
     inertia_check=Structural(

@@ -36,9 +36,9 @@ def w_method(tableau, t, x, h):
 
 def semi_implicit(tableau, t, x, h):
     """The turning sees the explicit stages, and so does the size of the pull."""
-    stages, gamma = np.zeros((7, 2)), tableaux.ARK4_GAMMA
-    for i, row in enumerate(tableaux.ARK4_IMPLICIT):
-        y, z = x + h * tableau.matrix[i] @ stages, x + h * row @ stages[:6]
+    stages, gamma = np.zeros((len(tableau.nodes), 2)), tableau.gamma
+    for i, row in enumerate(tableau.implicit):
+        y, z = x + h * tableau.matrix[i] @ stages, x + h * row @ stages[:-1]
         pull = 1 - y @ y - 3
         explicit = rates(t + tableau.nodes[i] * h, y)
         stages[i] = (explicit + pull * (z - y)) / (1 - gamma * h * pull * (i > 0))
@@ -52,6 +52,7 @@ def semi_implicit(tableau, t, x, h):
         ("DORMAND_PRINCE", runge_kutta, 5),
         ("SDIRK4", runge_kutta, 4),
         ("ROS34PW2", w_method, 3),
+        ("ARK3", semi_implicit, 3),
         ("ARK4", semi_implicit, 4),
     ],
 )
@@ -65,13 +66,15 @@ def test_the_order_of_a_method_and_of_its_estimate(name, method, order):
     assert np.log2(estimates[0] / estimates[1]) == pytest.approx(tableau.error_order, abs=0.15)
 
 
-@pytest.mark.parametrize("name", ["KUTTA_38", "ARK4"])
-def test_dense_output_meets_the_conditions_of_order_3_and_the_steps_end(name):
-    tableau, dense = getattr(tableaux, name), getattr(tableaux, f"{name}_DENSE")
+@pytest.mark.parametrize(("name", "conditions"), [("KUTTA_38", 4), ("ARK3", 2), ("ARK4", 4)])
+def test_dense_output_meets_the_conditions_of_its_order_and_the_steps_end(name, conditions):
+    tableau = getattr(tableaux, name)
+    dense = getattr(tableau, "dense", tableaux.KUTTA_38_DENSE)
     count = dense.shape[1]
     nodes, matrix = tableau.nodes[:count], tableau.matrix[:count, :count]
     terms = dense @ np.transpose([nodes**0, 2 * nodes, 3 * nodes**2, 6 * matrix @ nodes])
-    assert terms == pytest.approx(np.eye(3)[:, [0, 1, 2, 2]], abs=1e-13)
+    expected = np.eye(3)[:, [0, 1, 2, 2]]
+    assert terms[:, :conditions] == pytest.approx(expected[:, :conditions], abs=1e-13)
     assert dense.sum(axis=0) == pytest.approx(tableau.matrix[-1, :count], abs=1e-14)
 
 

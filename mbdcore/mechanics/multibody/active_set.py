@@ -21,7 +21,7 @@ _MOST_ROUNDS, _MOST_BOUNDS = 12, 40
 _REGULARIZATION = 1e-10
 """A compliance, per an axis's own mobility, that tames redundant axes."""
 _PENALTY = 1e6
-"""By so much of its mobility, a sliding row is held on its friction limit."""
+"""The stiffness, per a sliding row's mobility, that holds its impulse on the friction cone."""
 
 
 @kernel

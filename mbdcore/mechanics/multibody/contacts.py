@@ -7,7 +7,7 @@ driver's kicks. Otherwise `locking` holds the joints, and the driver serves only
 from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.contact import driver
 from mbdcore.mechanics.contact.constraints import prepare_rows
-from mbdcore.mechanics.contact.data import AXES, COMPLIANT, NORMAL, RIGID
+from mbdcore.mechanics.contact.data import AXES, COMPLIANT, NORMAL, RIGID, TOUCH
 from mbdcore.mechanics.contact.gauss_seidel import solve_impulses
 from mbdcore.mechanics.contact.limiter import press_limiter
 from mbdcore.mechanics.multibody import collision_geometry as geometry
@@ -15,20 +15,18 @@ from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.active_set import has_many_rows, solve_many_rows
 from mbdcore.mechanics.multibody.contact_loads import FORCES, IMPACT, KICK, exert_rows, row_efforts
 from mbdcore.mechanics.multibody.data import Data
-from mbdcore.mechanics.multibody.dynamics import drive_power, refresh, respond
+from mbdcore.mechanics.multibody.dynamics import drive_power, refresh, refresh_speeds, respond
 from mbdcore.mechanics.multibody.elements.friction import holding_effort
 from mbdcore.mechanics.multibody.kinematics import add_jacobian, is_slow, speed_part
 from mbdcore.mechanics.multibody.locking import mark_rest, release_locks
 from mbdcore.mechanics.multibody.model import Model
-from mbdcore.mechanics.multibody.reactions import (
-    add_reactions,
-    carrier_moves,
-    carrier_power,
-    clear_reactions,
-)
+from mbdcore.mechanics.multibody.reactions import carrier_moves, mounting_power
 from mbdcore.mechanics.multibody.rnea import accumulate, rnea_forward
 from mbdcore.numerics.linear import fill, inner
 from mbdcore.numerics.vectors import dot, load, scale
+
+_NEAR = 5.0 * TOUCH
+"""A stop with a lesser gap, per its extent, takes part in the impacts of others."""
 
 
 @kernel
@@ -175,24 +173,52 @@ def note_sticking(m: Model, d: Data) -> None:
 @kernel
 def resolve_impacts(m: Model, d: Data, t: float) -> int:
     """Let the rigid contacts collide, and add the joints' reactions to `d.impulses`."""
-    speeds, approaches = speed_part(d, d.state), False
+    fastest = 0.0
     for slot in range(d.contact.status.row_count):
         contact = d.contact.contacts[d.contact.rows[slot].contact]
-        approaches |= contact.kind == RIGID and contact.approach > 1e-5 * contact.extent
-    if not approaches:
+        if contact.kind == RIGID:
+            fastest = max(fastest, contact.approach / contact.extent)
+    if fastest <= 1e-5:
         return k.OK
+    has_near_stops = _close_near_stops(m, d, fastest)
+    if has_near_stops and not driver.update_contacts(d.contact):
+        return m.too_many_contacts
     if not d.kicking:  # friction is a finite force, so it holds no joint in an impact
         release_locks(m, d)
+    if has_near_stops or not d.kicking:
         _write_rows(m, d)
+    status = _collide(m, d, t)
+    geometry.measure_contacts(m, d)
+    return find_contacts(m, d) if has_near_stops and status == k.OK else status
+
+
+@kernel
+def _close_near_stops(m: Model, d: Data, fastest: float) -> bool:
+    """Clear the gaps of the stops at which joints linger. True if there are any.
+
+    A joint comes to rest anywhere within `TOUCH` of its stop, often at the very edge. The least
+    tremor would then leave it out of an impact, and two impacts in turn end unlike one.
+    """
+    found = False
+    for i in range(len(m.geometries)):
+        contact = d.contact.contacts[i]
+        is_open = m.geometries[i].kind == k.STOP and contact.exists and not contact.touching
+        is_near = is_open and contact.kind == RIGID and contact.gap <= _NEAR * contact.extent
+        if is_near and contact.approach <= 0.01 * fastest * contact.extent:
+            contact.gap, found = 0.0, True
+    return found
+
+
+@kernel
+def _collide(m: Model, d: Data, t: float) -> int:
     geometry.measure_accelerations(m, d)
-    if not driver.collide(d.contact, speeds, d.time + t, d.impacts):
+    if not driver.collide(d.contact, speed_part(d, d.state), d.time + t, d.impacts):
         return k.OK
     _pass_on(m, d, IMPACT)
     for slot in range(d.contact.status.row_count):
         d.contact.contacts[d.contact.rows[slot].contact].stuck = False
     note_sticking(m, d)
-    status = refresh(m, d, t)
-    geometry.measure_contacts(m, d)
+    status = refresh_speeds(m, d, t)
     if len(m.modes) and d.rates[k.LOSS] > 0.0 and d.structure.peak_energy > 0.0:
         # The blow rings damped modes, whose brief peak of power a long step would overrate.
         d.next_step = min(d.next_step, 5e-5 * d.structure.peak_energy / d.rates[k.LOSS])
@@ -209,9 +235,7 @@ def _pass_on(m: Model, d: Data, source: int) -> None:
     rnea_forward(m, d, d.speed_jump, False)
     fill(d.efforts, 0.0)
     exert_rows(m, d, source)
-    clear_reactions(d.spare_reactions)
-    add_reactions(m, d, d.spare_reactions)
-    d.state[k.WORK] -= carrier_power(d, d.spare_reactions[len(m.joints) - 1])
+    d.state[k.WORK] += mounting_power(m, d)
     for j in range(len(m.joints) if source == IMPACT else 0):
         impulse = d.spare_reactions[j]
         accumulate(d.impulses[j], load(impulse.angular), load(impulse.linear))

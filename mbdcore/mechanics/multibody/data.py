@@ -104,8 +104,10 @@ class Lock(Struct):
     rubs: bool  # it has friction that sticks
     on_lower: bool
     on_upper: bool
+    stop: float  # the position of the one that it is on
     at_rest: bool
     locked: bool
+    breaks_away: bool  # its friction at rest is above Coulomb's
     sliding: bool  # its friction has fallen from the breakaway level to Coulomb's
     direction: float  # ±1 while it moves or is about to, with friction or beside a stop; else 0
     friction: float  # the most that friction can exert now: the sum of the next two
@@ -114,6 +116,7 @@ class Lock(Struct):
     mesh_effort: float  # what that exerts while it slides
     start_friction: float  # this and the next: at the last time known to be before any event
     start_effort: float
+    overrun: float  # if this step may pass its halt: the speed up to which it is then arrested
     driven: bool  # it is always locked, to the acceleration that the next one points to
     acceleration: int  # an index in the state
     led: bool  # drives alone decide its motion, so its friction holds nothing
@@ -213,7 +216,7 @@ class Data(Directory):
     switch_countdown: int  # steps until the next stiffness test; below 0, minus the implicit ones
     joints_are_stiff: bool  # by their own damping, at the last test
     armature: Annotated[Floats, "freedoms"]  # added to the diagonal of A, in an implicit stage
-    stage_speeds: Annotated[Floats, "freedoms", SCRATCH]  # such a stage's, but for its own share
+    stage_speeds: Annotated[Floats, "freedoms", SCRATCH]  # that stage's, less γ h q''
     wants_stiffness: bool  # `dampers` also takes the rows that have no damping
     joint_damping: Annotated[Floats, "freedoms", SCRATCH]
     dampers: Annotated[Delassus, "damper_rows"]
@@ -229,8 +232,9 @@ class Data(Directory):
     next_step: float
     event_step: float  # the step size that should end where a joint next locks or is released
     has_only_stops: bool  # every geometry is a rigid stop or a joint's dry friction
-    has_dense_output: bool  # the last step's method has
-    interpolant: Annotated[Floats, "3 states", SCRATCH]  # that step's terms in θ, θ² and θ³
+    has_dense_output: bool  # the last step had an interpolant, on which its events were found
+    interpolant: Annotated[Floats, "3 states", SCRATCH]  # its terms in θ, θ² and θ³
+    halts: Annotated[Floats, "freedoms", SCRATCH]  # the θ at which each joint comes to rest
     lag: float  # how far the state is behind the caller's time, if the steps were capped
     kept_state: Annotated[Floats, "states", SCRATCH]  # to which a rejected step returns
     least_accurate: Status  # names the element with the largest error in the last step

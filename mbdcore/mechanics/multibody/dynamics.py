@@ -20,12 +20,7 @@ from mbdcore.mechanics.multibody.partitioning import (
     solve_locked,
     solve_reduced,
 )
-from mbdcore.mechanics.multibody.reactions import (
-    add_reactions,
-    carrier_moves,
-    carrier_power,
-    clear_reactions,
-)
+from mbdcore.mechanics.multibody.reactions import carrier_moves, carrier_power, mounting_power
 from mbdcore.mechanics.multibody.rnea import clear_wrenches, rnea_backward, rnea_forward
 from mbdcore.numerics.linear import copy, fill
 
@@ -90,7 +85,7 @@ def forward_dynamics(m: Model, d: Data) -> None:
     react_elements(m, d)
     d.rates[k.WORK] += drive_power(d, d.lock_efforts)
     if carrier_moves(d):
-        power = _mounting_power(m, d)
+        power = _carrier_input(m, d)
         d.rates[k.WORK] += power
 
 
@@ -104,14 +99,12 @@ def drive_power(d: Data, lock_efforts: Floats) -> float:
 
 
 @kernel
-def _mounting_power(m: Model, d: Data) -> float:
-    """What the carrier gives the mechanism. `solve_tree` has left its wrench in `d.wrenches`."""
+def _carrier_input(m: Model, d: Data) -> float:
+    """The `mounting_power`. For a tree, `solve_tree` has left its wrench in `d.wrenches`."""
     if not len(m.constraints):
         return carrier_power(d, d.wrenches[k.CARRIER])
     inverse_dynamics(m, d, speed_part(d, d.rates))
-    clear_reactions(d.spare_reactions)
-    add_reactions(m, d, d.spare_reactions)
-    return -carrier_power(d, d.spare_reactions[len(m.joints) - 1])
+    return mounting_power(m, d)
 
 
 @kernel

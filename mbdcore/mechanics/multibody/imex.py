@@ -1,9 +1,9 @@
 """Implicit-explicit steps, for joints whose own damping would make explicit ones tiny.
 
-The method is Kennedy and Carpenter's ARK4(3)6L[2]SA, in the semi-implicit form of Boscarino, Filbet
-and Russo (2016). The joints' dampers D and the coordinates' rates see a stage's implicit speeds
-u + γ h q'', and all else sees its explicit state. So a stage solves (A + γ h D) q'' = B - D u:
-forward dynamics with an armature, in O(n) for a tree, with no Jacobian and no iteration.
+The methods are Kennedy and Carpenter's, in the semi-implicit form of Boscarino, Filbet and Russo
+(2016). The joints' dampers D and the coordinates' rates see a stage's implicit speeds u + γ h q'',
+and all else sees its explicit state. So a stage solves (A + γ h D) q'' = B - D u: forward dynamics
+with an armature, in O(n) for a tree, with no Jacobian and no iteration.
 """
 
 from mbdcore.kernel.jit import kernel
@@ -15,41 +15,51 @@ from mbdcore.mechanics.multibody.model import LOSS, OK, WORK, Model
 from mbdcore.mechanics.multibody.partitioning import factor_reduced
 from mbdcore.mechanics.multibody.runge_kutta import begin_step, combine_stages, error_norm, evaluate
 from mbdcore.numerics.linear import add_multiple, copy, fill
-from mbdcore.numerics.tableaux import ARK4, ARK4_GAMMA, ARK4_IMPLICIT
+from mbdcore.numerics.tableaux import ARK3, ARK4, Additive
 
-_STAGES = len(ARK4_IMPLICIT)
+_COARSE, _MANY_ROWS = 1e-3, 24
+"""From this tolerance and so many stops and brakes on, events end most steps. The method with fewer
+stages then needs no more of them."""
 _CAUTION = 5.0
 """The embedded estimate can be this much below the error of a decay that the step spans."""
 _HARMLESS = 0.1
 """An error below this share of the tolerance is not worth filtering."""
-_MOST_PASSES = 3
-_LONGEST_DECAY = 1e-2
+_MOST_PASSES = 8
+LONGEST_DECAY = 1e-2
 """In seconds. No more decay is counted on, so slow joints are judged as undamped ones are."""
+
+
+@kernel
+def imex_method(m: Model) -> Additive:
+    return ARK3 if m.settings.tolerance >= _COARSE and len(m.geometries) >= _MANY_ROWS else ARK4
 
 
 @kernel
 def imex_step(m: Model, d: Data, t: float, h: float) -> int:
     """Advance `d.state` and `d.rates` by h from the time t, and write `d.error`."""
+    method = imex_method(m)
+    stages = len(method.implicit)
     begin_step(d)
     copy(d.rates, d.stages[0])
-    _set_armature(m, d, ARK4_GAMMA * h)
-    for stage in range(1, _STAGES):
+    _set_armature(m, d, method.gamma * h)
+    for stage in range(1, stages):
         copy(speed_part(d, d.start_state), d.stage_speeds)
         for i in range(stage):
-            add_multiple(d.stage_speeds, h * ARK4_IMPLICIT[stage, i], speed_part(d, d.stages[i]))
-        combine_stages(d, ARK4.matrix[stage, :stage], h)
-        status = evaluate(m, d, t + ARK4.nodes[stage] * h, False)
+            weight = h * method.implicit[stage, i]
+            add_multiple(d.stage_speeds, weight, speed_part(d, d.stages[i]))
+        combine_stages(d, method.matrix[stage, :stage], h)
+        status = evaluate(m, d, t + method.nodes[stage] * h, False)
         if status != OK:
             fill(d.armature, 0.0)
             return status
-        _take_implicit_speeds(m, d, ARK4_GAMMA * h)
+        _take_implicit_speeds(m, d, method.gamma * h)
         copy(d.rates, d.stages[stage])
-    for stage in range(_STAGES):
-        add_multiple(d.error, _CAUTION * h * ARK4.error_weights[stage], d.stages[stage])
+    for stage in range(stages):
+        add_multiple(d.error, _CAUTION * h * method.error_weights[stage], d.stages[stage])
     if error_norm(m, d)[0] > _HARMLESS:
-        _filter_error(m, d, h, d.duration - t - h)
+        _filter_error(m, d, h, min(d.duration - t - h, LONGEST_DECAY))
     fill(d.armature, 0.0)
-    combine_stages(d, ARK4.matrix[_STAGES, :_STAGES], h)
+    combine_stages(d, method.matrix[stages, :stages], h)
     return evaluate(m, d, t + h, True)
 
 
@@ -83,7 +93,7 @@ def _filter_error(m: Model, d: Data, h: float, left: float) -> None:
     Each pass is Shampine's filter, a backward Euler step, which takes less than the true decay.
     """
     passes = max(int(min(2.0 * left / h, _MOST_PASSES)), 1)
-    _set_armature(m, d, max(0.5 * h, min(left, _LONGEST_DECAY) / passes))
+    _set_armature(m, d, max(0.5 * h, left / passes))
     if len(m.constraints):
         factor_reduced(m, d)
     factor_inertia(m, d)
@@ -93,6 +103,8 @@ def _filter_error(m: Model, d: Data, h: float, left: float) -> None:
             d.efforts[j] = d.armature[j] * errors[j]
         respond(m, d, d.efforts, d.speed_jump)
         add_multiple(errors, -1.0, d.speed_jump)
+        if error_norm(m, d)[0] <= _HARMLESS:
+            break
 
 
 @kernel

@@ -12,12 +12,18 @@ from mbdcore.mechanics.contact.data import NORMAL, RIGID
 from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.delassus import project
-from mbdcore.mechanics.multibody.dynamics import factor_inertia, forward_dynamics, refresh, solve
+from mbdcore.mechanics.multibody.dynamics import (
+    factor_inertia,
+    forward_dynamics,
+    refresh_speeds,
+    solve,
+)
 from mbdcore.mechanics.multibody.elements.friction import starting_direction
 from mbdcore.mechanics.multibody.kinematics import is_slow, speed_part
 from mbdcore.mechanics.multibody.model import Model
 from mbdcore.mechanics.multibody.partitioning import solve_reduced
-from mbdcore.mechanics.multibody.rnea import clear_wrenches
+from mbdcore.mechanics.multibody.reactions import carrier_moves, mounting_power
+from mbdcore.mechanics.multibody.rnea import clear_wrenches, rnea_forward
 from mbdcore.numerics.linear import fill
 from mbdcore.numerics.vectors import load, norm
 
@@ -44,7 +50,7 @@ def choose_locks(m: Model, d: Data) -> None:
             continue
         acts = (lock.rubs or lock.on_lower or lock.on_upper) and not lock.led
         if acts and lock.at_rest and lock.direction != 0.0 and not (lock.sliding or lock.rubs):
-            continue  # it is off its stop but held through a loop, and would be released again
+            continue  # a loop holds it at its stop, so a lock would only be released again
         moves, locked = acts and not lock.at_rest, acts and lock.at_rest
         direction = math.copysign(1.0, speed_part(d, d.state)[j]) if moves else 0.0
         if lock.led:
@@ -129,12 +135,16 @@ def _pivot(m: Model, d: Data) -> bool:
 
 @kernel
 def _break_away(m: Model, d: Data) -> bool:
-    """Friction falls to Coulomb's level only in joints that move against the breakaway level."""
+    """Friction falls to Coulomb's level only in joints that move against the breakaway level.
+
+    True if that changes a force.
+    """
     changed = False
     for j in range(len(d.locks)):
         lock = d.locks[j]
         if lock.direction != 0.0 and not lock.sliding and _can_move(m, d, j):
-            lock.sliding = changed = True
+            lock.sliding = True
+            changed |= lock.breaks_away or d.has_lossy_gears
     return changed
 
 
@@ -176,6 +186,7 @@ def _mark_stops(m: Model, d: Data) -> None:
             lock = d.locks[m.links[geometry.link].freedom]
             lock.on_lower |= geometry.sign > 0.0
             lock.on_upper |= geometry.sign < 0.0
+            lock.stop = geometry.limit
 
 
 @kernel
@@ -186,10 +197,33 @@ def settle_joints(m: Model, d: Data, t: float) -> bool:
     while rounds <= len(d.locks) and _arrest(m, d):
         rounds += 1
     if rounds:
-        refresh(m, d, t)
+        refresh_speeds(m, d, t)
         mark_rest(m, d, False)
         choose_locks(m, d)
     return rounds > 0
+
+
+@kernel
+def settle_overruns(m: Model, d: Data, t: float) -> bool:
+    """After `mark_rest`: arrest or turn the joints that a step has carried past their halts.
+
+    True if speeds changed.
+    """
+    found = False
+    for j in range(len(d.locks)):
+        lock = d.locks[j]
+        if lock.overrun > 0.0 and lock.at_rest and not is_slow(m, d, j):
+            lock.at_rest = abs(speed_part(d, d.state)[j]) <= lock.overrun
+            found |= lock.at_rest
+    for lock in d.locks:
+        if found and lock.overrun > 0.0 and lock.at_rest:
+            lock.locked, lock.direction, lock.sliding = True, 0.0, False
+        lock.overrun = 0.0
+    if found:
+        _arrest(m, d)
+        refresh_speeds(m, d, t)
+        mark_rest(m, d, False)
+    return found
 
 
 @kernel
@@ -217,6 +251,12 @@ def _arrest(m: Model, d: Data) -> bool:
             d.state[k.WORK] += d.lock_impulses[j] * speeds[j]
         elif d.locks[j].locked:
             d.state[k.LOSS] -= 0.5 * d.lock_impulses[j] * d.speed_jump[j]
+        d.speed_jump[j] = speeds[j] - d.speed_jump[j]
+    if carrier_moves(d):
+        rnea_forward(m, d, d.speed_jump, False)
+        for j in range(len(d.locks)):
+            d.efforts[j] = d.lock_impulses[j] if d.locks[j].locked else 0.0
+        d.state[k.WORK] += mounting_power(m, d)
     for i in range(len(m.geometries)):
         geometry, j = m.geometries[i], m.links[m.geometries[i].link].freedom
         if geometry.kind == k.STOP and d.contact.contacts[i].touching and d.locks[j].locked:

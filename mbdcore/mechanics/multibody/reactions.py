@@ -6,7 +6,8 @@ component that a state of self-stress would change is marked as not unique.
 
 import math
 
-from mbdcore.kernel.jit import kernel, small_kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import kernel
 from mbdcore.kernel.records import Array
 from mbdcore.mechanics.multibody.constraints import exert_constraints
 from mbdcore.mechanics.multibody.data import Data, Spatial
@@ -53,6 +54,14 @@ def carrier_power(d: Data, wrench: Spatial) -> float:
 
 
 @kernel
+def mounting_power(m: Model, d: Data) -> float:
+    """What the carrier gives the mechanism, by `add_reactions` into `d.spare_reactions`."""
+    clear_reactions(d.spare_reactions)
+    add_reactions(m, d, d.spare_reactions)
+    return -carrier_power(d, d.spare_reactions[len(m.joints) - 1])
+
+
+@kernel
 def mark_unique(m: Model, d: Data) -> None:
     """Write `d.force_is_unique` and `d.torque_is_unique`."""
     for j in range(len(m.joints)):
@@ -87,8 +96,9 @@ def _transmit_multipliers(m: Model, d: Data) -> None:
     rnea_backward(m, d, d.efforts)
 
 
-@small_kernel
+@kernel
 def _wrench_through(d: Data, joint: Joint) -> tuple[Vector, Vector]:
+    inline()
     torque, force = load(d.wrenches[joint.link].angular), load(d.wrenches[joint.link].linear)
     if joint.point_link != joint.link:
         point = place_of(d.frames[joint.point_link], joint.point)

@@ -21,7 +21,7 @@ from mbdcore.mechanics.multibody.elements.registry import (
 )
 from mbdcore.mechanics.multibody.equilibrium import find_equilibrium
 from mbdcore.mechanics.multibody.event_location import cut_at_event, time_of_event
-from mbdcore.mechanics.multibody.imex import imex_step, ledger_error
+from mbdcore.mechanics.multibody.imex import imex_method, imex_step, ledger_error
 from mbdcore.mechanics.multibody.kinematics import speed_part
 from mbdcore.mechanics.multibody.model import OK, STOP, WORLD, Model
 from mbdcore.mechanics.multibody.outputs import hold_peaks, take_inputs
@@ -43,9 +43,10 @@ from mbdcore.mechanics.multibody.stiffness import (
 )
 from mbdcore.numerics.linear import copy
 from mbdcore.numerics.step_control import even_step, next_step, step_factor
-from mbdcore.numerics.tableaux import ARK4, ARK4_DENSE, KUTTA_38, KUTTA_38_DENSE, ROS34PW2
+from mbdcore.numerics.tableaux import KUTTA_38, KUTTA_38_DENSE, ROS34PW2
 
-_EARLY = 0.01  # of a step
+_EARLY = 0.01
+"""An event within this share of a step shortens the next one."""
 
 
 @kernel
@@ -119,6 +120,8 @@ def advance(m: Model, d: Data, duration: float, most_steps: int) -> int:
 @kernel
 def _prepare_contacts(m: Model, d: Data, t: float) -> tuple[int, float]:
     """Resolve impacts and choose the locks. Gives a status, and the longest step to follow."""
+    if locking.settle_overruns(m, d, t):
+        measure_contacts(m, d)
     status = contacts.choose_scheme(m, d)
     status = contacts.resolve_impacts(m, d, t) if status == OK else status
     if status != OK:
@@ -152,7 +155,7 @@ def _drift(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, flo
         if method == EXPLICIT:
             status, order = explicit_step(m, d, t, h), KUTTA_38.error_order
         elif method == IMEX:
-            status, order = imex_step(m, d, t, h), ARK4.error_order
+            status, order = imex_step(m, d, t, h), imex_method(m).error_order
         else:
             status, order = implicit_step(m, d, t, h), ROS34PW2.error_order
         error, index = error_norm(m, d)
@@ -173,7 +176,8 @@ def _try_step(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, 
     kept, d.event_step = h, math.inf
     d.has_dense_output = method <= IMEX and len(m.geometries) > 0 and not d.kicking
     if d.has_dense_output and error <= 1.0:
-        status, kept = cut_at_event(m, d, t, h, ARK4_DENSE if method == IMEX else KUTTA_38_DENSE)
+        dense = imex_method(m).dense if method == IMEX else KUTTA_38_DENSE
+        status, kept = cut_at_event(m, d, t, h, dense)
         error = error if status == OK else math.inf
     measure_contacts(m, d)
     if not error <= 1.0 or driver.has_sunk(d.contact):

@@ -6,11 +6,11 @@ import pytest
 from mbdcore.mechanics.multibody.event_location import cut_at_event
 from mbdcore.mechanics.multibody.imex import imex_step
 from mbdcore.mechanics.multibody.runge_kutta import explicit_step
-from mbdcore.numerics.tableaux import ARK4_DENSE, KUTTA_38_DENSE
+from mbdcore.numerics.tableaux import ARK4, KUTTA_38_DENSE
 from support.engine import slider, started
 
 
-@pytest.fixture(params=[(explicit_step, KUTTA_38_DENSE), (imex_step, ARK4_DENSE)])
+@pytest.fixture(params=[(explicit_step, KUTTA_38_DENSE), (imex_step, ARK4.dense)])
 def first_event(request):
     step, dense = request.param
 

@@ -185,6 +185,68 @@ def test_long_loose_steps_find_the_humanoids_events_too(tolerance):
     assert loose == pytest.approx(exact, abs=10 * tolerance)
 
 
+def test_loose_steps_take_many_of_the_humanoids_events_at_once():
+    """One step for each event would be over 300 in the worst 10 ms."""
+    path, values = write("humanoid.urdf", humanoid()), {"tolerance": 1e-2, "step_cap": 220}
+    assert mbdcore.run(path, values, stop=0.6, step=0.01).final["capped_steps"] == 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_halts_that_are_taken_late_stay_within_the_tolerance(seed):
+    random, chain, start = np.random.default_rng(seed), Mechanism(), np.zeros(3)
+    for i in range(5):
+        mass, end = 4.0**-i, start + random.uniform(-0.2, 0.2, 3)
+        chain.body(f"b{i}", mass=mass, center=end, inertia=1e-3 * mass)
+        coulomb = mass * random.uniform(0, 0.3)
+        law = {"coulomb_torque": coulomb, "breakaway_torque": coulomb * (1 + 0.3 * (seed % 2))}
+        keys = {"position": start, "axis": random.normal(size=3), "lower": -0.3, "upper": 0.2}
+        keys |= {"damping": 10 ** random.uniform(-2, 0)} | ({"parent": f"b{i - 1}"} if i else {})
+        chain.joint(f"j{i}", type="revolute", child=f"b{i}", friction=law, **keys)
+        start = end
+    loose, exact = (run(chain, {"tolerance": t}, stop=1, step=0.01) for t in (1e-4, 1e-10))
+    for i in range(5):
+        assert loose[f"j{i}.position"] == pytest.approx(exact[f"j{i}.position"], abs=1e-4)
+        assert np.abs(loose[f"j{i}.position"] + 0.05).max() < 0.25 + 1e-6
+
+
+def test_the_humanoids_fingers_move_alike_at_any_communication_step():
+    """They linger at their stops when the waist strikes its own."""
+    path, grid = write("humanoid.urdf", humanoid()), {"stop": 0.48, "record": ["*.position"]}
+    first, *others = (mbdcore.run(path, step=h, **grid).final for h in (1e-3, 5e-4, 2e-3, 0.04))
+    for other in others:
+        assert other == pytest.approx(first, abs=1e-5)
+
+
+@pytest.mark.parametrize("gap", [1.9e-7, 2.1e-7, 8e-7])
+def test_a_joint_that_lingers_at_its_stop_shares_an_impact(gap):
+    pair = wheel(1, upper=0.1, stop_restitution=1, initial_velocity=1)
+    pair.body("rider", mass=1, center=ORIGIN, inertia=1)
+    hinge = {"type": "revolute", "position": ORIGIN, "axis": Z, "stop_restitution": 0}
+    pair.joint("seat", parent="wheel", child="rider", upper=gap, **hinge)
+    final = run(pair, stop=0.15, step=0.05).final
+    # The axle's stop returns the energy of both to the wheel, which then takes the rider along. If
+    # the wheel struck alone, it would meet the rider head-on and both would stand still.
+    assert final["axle.velocity"] == pytest.approx(-math.sqrt(0.5))
+    assert final["seat.velocity"] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_moving_carrier_does_work_on_a_joint_that_settles_on_its_stop():
+    """The block arrives too slowly for an impact, and the carrier takes its momentum."""
+    block = Mechanism().body("block", mass=2, center=ORIGIN)
+    block.joint("slide", type="prismatic", child="block", axis=Z, lower=0, initial_velocity=-2e-3)
+    result = run(block, {"carrier.initial_velocity": [0, 0, 3]}, stop=0.1, step=0.05)
+    assert result.final["work"] == pytest.approx(3 * 2 * (G * 0.1 + 2e-3), rel=1e-9)
+
+
+def test_a_rising_carrier_lifts_a_damped_load_on_a_soft_stop():
+    """A damper beside a closed contact makes the steps structural."""
+    block = Mechanism().body("block", mass=2, center=ORIGIN).body("flag", mass=1e-4, center=ORIGIN)
+    block.joint("slide", type="prismatic", child="block", axis=Z, lower=0, stop_stiffness=1e4)
+    block.joint("mast", type="prismatic", parent="block", child="flag", axis=Z, damping=50)
+    result = run(block, {"carrier.initial_velocity": [0, 0, 3]}, stop=1, step=0.01)
+    assert np.ptp(ledger(result)) < 1e-4 * result.final["work"]
+
+
 def test_a_humanoids_palm_lands_on_a_table_without_tiny_steps():
     robot = Mechanism.load(write("humanoid.urdf", humanoid()))
     robot.tables["ground"] = {"position": 1.1 * Z}

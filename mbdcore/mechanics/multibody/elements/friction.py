@@ -7,6 +7,7 @@ import math
 from typing import Annotated
 
 from mbdcore.errors import MbdError
+from mbdcore.kernel.hints import inline
 from mbdcore.kernel.jit import kernel
 from mbdcore.kernel.records import Array, Struct
 from mbdcore.mechanics.contact.data import NORMAL
@@ -102,6 +103,7 @@ def start(m: FrictionModel, d: Data) -> int:
         if f.breakaway < f.coulomb and not (f.follows_coulomb and f.breakaway == 0.0):
             return f.too_low
         d.locks[f.freedom].rubs = f.exact_stick
+        d.locks[f.freedom].breaks_away = f.breakaway > f.coulomb
     return OK
 
 
@@ -138,6 +140,7 @@ def holding_effort(d: Data, j: int, geometry: int) -> float:
 @kernel
 def _drag(m: Model, d: Data, f: Friction) -> tuple[float, float]:
     """The friction and its derivative by the speed. Sets the bound of its row, in `d.locks`."""
+    inline()
     lock, speed = d.locks[f.freedom], speed_part(d, d.state)[f.freedom]
     scale, breakaway = max(d.present_inputs[f.scale], 0.0), max(f.breakaway, f.coulomb)
     if f.exact_stick:
