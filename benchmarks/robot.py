@@ -10,12 +10,16 @@ error times cost at 1 ms. A stop's damping ratio trades rebound against sinking 
 several is taken at each step. The step falls until MuJoCo is as accurate as we are, or is 10 µs. If
 it is less accurate even then, the ratio of the times is a lower bound on that at equal accuracy.
 
+MuJoCo's run at 1 ms is also matched the other way round: our communication step is the interval of
+the samples, and we take the loosest tolerance at which neither of our errors is above MuJoCo's.
+
 Our time includes the master and the recording. MuJoCo's is that of `mj_step` alone.
 """
 
 import itertools
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +38,7 @@ INTEGRATORS = "EULER", "IMPLICITFAST", "IMPLICIT", "DISCRETE"  # RK4 is unstable
 SOLVERS = "NEWTON", "CG", "PGS"
 DAMPING_RATIOS = {1e-3: (1, 2, 5), 1e-4: (2, 5, 20), 1e-5: (5, 20)}
 """By step. Those that are left out are worse."""
+COARSE_TOLERANCES = 1e-2, 1e-3, 1e-4, 1e-5
 
 
 class Run(NamedTuple):
@@ -86,10 +91,16 @@ def measure():
         run = judged(*theirs(1e-3, *pair), reference)
         return run.error * run.took
 
+    def matched(peer):
+        for tolerance in COARSE_TOLERANCES:
+            run = fastest(partial(ours, INTERVAL, tolerance=tolerance))
+            if run.error <= peer.error and run.worst <= peer.worst:
+                yield f"Ours at a step of 10 ms, with a tolerance of {tolerance:g}", run
+                yield "Ours at that coarse accuracy", f"{peer.took / run.took:.1f} times as fast"
+                return
+
     default = fastest(lambda: ours(1e-3))
     yield "Ours with the defaults, at a step of 1 ms", default
-    coarse = fastest(lambda: ours(1e-2, tolerance=1e-3))
-    yield "Ours at a step of 10 ms, with a tolerance of 1e-3", coarse
     yield f"MuJoCo {mujoco.__version__} with its defaults", fastest(theirs)
     known = [name for name in INTEGRATORS if hasattr(mujoco.mjtIntegrator, f"mjINT_{name}")]
     pair = min(itertools.product(known, SOLVERS), key=cost)
@@ -97,6 +108,8 @@ def measure():
         runs = [judged(*theirs(step, *pair, ratio), reference) for ratio in ratios]
         run = min(runs)._replace(took=min(run.took for run in runs))
         yield f"MuJoCo with hard stops and friction: {', '.join(pair).lower()}, {step:g} s", run
+        if step == max(DAMPING_RATIOS):
+            yield from matched(run)
         if run.error <= default.error:
             break
     bound = "over " * int(run.error > default.error)
