@@ -51,11 +51,6 @@ def inlined_kernel(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS, inline="always")(function))
 
 
-def small_kernel(function: Function) -> Function:
-    """A kernel that LLVM always inlines. That compiles much sooner than an `inlined_kernel`."""
-    return cast(Function, numba.njit(**_OPTIONS | {"forceinline": True})(function))
-
-
 def python_function(function: Callable[..., Any]) -> types.FunctionType:
     return cast(types.FunctionType, getattr(function, "py_func", function))
 

@@ -3,7 +3,8 @@
 import math
 from typing import TypeAlias
 
-from mbdcore.kernel.jit import Floats, kernel, small_kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.numerics.vectors import Vector, add, add_scaled, cross, dot, load, norm, scale, store
 
 Matrix: TypeAlias = tuple[Vector, Vector, Vector]
@@ -54,13 +55,14 @@ def product(a: Matrix, b: Matrix) -> Matrix:
     return times(columns, a[0]), times(columns, a[1]), times(columns, a[2])
 
 
-@small_kernel
+@kernel
 def rotated_tensor(rotation: Matrix, a: Matrix) -> Matrix:
     """R a Rᵀ for a symmetric a, in three quarters of the operations of two products.
 
     No rotation changes a multiple of the identity. Without zz times that, a is u xᵀ + v yᵀ plus its
     transpose, for the first two axes x and y.
     """
+    inline()
     (x, y, z), zz = transposed(rotation), a[2][2]
     u = add_scaled(add_scaled(scale(0.5 * (a[0][0] - zz), x), a[0][1], y), a[0][2], z)
     v = add_scaled(scale(0.5 * (a[1][1] - zz), y), a[1][2], z)

@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mbdcore.kernel.jit import kernel, small_kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import kernel
 
 _QUARTER, _QUARTER_REST = 1.5707963267341256, 6.077100506506192e-11
 """π / 2 in two parts. The first has 33 bits, so its multiples are exact (Cody and Waite, 1980)."""
@@ -23,9 +24,10 @@ def _nest(a: Pair, x: float, b: Pair) -> Pair:
     return a[0] + x * b[0], a[1] + x * b[1]
 
 
-@small_kernel
+@kernel
 def _near_zero(angle: float) -> Pair:
     """Both series go side by side, so that they can share vector instructions."""
+    inline()
     c, x = _SERIES, angle * angle
     square = x * x  # Estrin's scheme, whose terms do not wait for each other
     low = _nest(_nest(c[1], x, c[2]), square, _nest(c[3], x, c[4]))
@@ -34,9 +36,10 @@ def _near_zero(angle: float) -> Pair:
     return angle + angle * x * sine, 1.0 + x * cosine
 
 
-@small_kernel
+@kernel
 def sine_and_cosine(angle: float) -> Pair:
     """Each within 3e-16."""
+    inline()
     if abs(angle) <= 0.25 * math.pi:
         return _near_zero(angle)
     if not abs(angle) < _LARGEST:

@@ -7,8 +7,8 @@ and its effort solved for, as in the book's hybrid dynamics.
 
 from typing import TypeAlias
 
-from mbdcore.kernel.hints import keep_scalar, out_of_line
-from mbdcore.kernel.jit import Floats, kernel, small_kernel
+from mbdcore.kernel.hints import inline, keep_scalar, out_of_line
+from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.data import Articulated, Data, Frame
 from mbdcore.mechanics.multibody.flexible import articulation as modes
@@ -87,9 +87,10 @@ def factor_tree(m: Model, d: Data) -> int:
     return k.OK
 
 
-@small_kernel
+@kernel
 def _yielded(inertia: Inertia, mobility: float, torque: Vector, force: Vector) -> Inertia:
     """Less U Uᵀ / D: what is left of it when the joint gives way."""
+    inline()
     angular, linear = scale(-1.0, scale(mobility, torque)), scale(-1.0, scale(mobility, force))
     turning = r.plus_outer(inertia[0], angular, torque)
     return (
@@ -99,9 +100,10 @@ def _yielded(inertia: Inertia, mobility: float, torque: Vector, force: Vector) -
     )
 
 
-@small_kernel
+@kernel
 def _shifted(inertia: Inertia, arm: Vector) -> Inertia:
     """About the point from which `arm` leads to the present one."""
+    inline()
     turning, coupling, shifting = inertia
     turning = r.plus(turning, r.transposed(r.rows_crossed(arm, coupling)))
     coupling = r.plus(coupling, r.transposed(r.rows_crossed(arm, shifting)))

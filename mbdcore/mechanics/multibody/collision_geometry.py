@@ -1,6 +1,7 @@
 """Measures the contacts for the driver: spheres, rims and impact limiters, and joints' stops."""
 
-from mbdcore.kernel.jit import kernel, small_kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.contact.data import NORMAL, RIGID, TANGENT, TOUCH, Contact
 from mbdcore.mechanics.contact.dents import find_gap
 from mbdcore.mechanics.contact.geometry import FLAT, place_rim
@@ -114,8 +115,9 @@ def choose_tangents(contact: Contact) -> None:
     store(contact.directions[TANGENT + 1], second)
 
 
-@small_kernel
+@kernel
 def slip_of(d: Data, g: Geometry, contact: Contact) -> Vector:
+    inline()
     point = load(contact.point)
     return sub(kin.velocity_at(d.frames[g.link], point), kin.velocity_at(d.frames[g.other], point))
 

@@ -1,6 +1,7 @@
 """Forward kinematics: where each link is and how it moves, from the state."""
 
-from mbdcore.kernel.jit import Floats, kernel, small_kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.data import Data, Frame
 from mbdcore.mechanics.multibody.flexible.inertia import deform
@@ -71,18 +72,20 @@ def forward_kinematics(m: Model, d: Data) -> None:
             r.store_symmetric(frame.inertia, inertia)
 
 
-@small_kernel
+@kernel
 def _in_world(frame: Frame, local: Floats, along: int) -> Vector:
     """As `direction_of`, and quicker for a vector that lies `along` one of the frame's axes."""
+    inline()
     if along < 0:
         return direction_of(frame, local)
     rotation = frame.rotation
     return scale(local[along], (rotation[0, along], rotation[1, along], rotation[2, along]))
 
 
-@small_kernel
+@kernel
 def _follow_joint(m: Model, d: Data, index: int) -> r.Matrix:
     """Write a link's frame, but for its inertia and what is always zero. Gives its rotation."""
+    inline()
     link, frame, speeds = m.links[index], d.frames[index], speed_part(d, d.state)
     parent, kind = d.frames[link.parent], link.kind
     spin, origin, velocity = load(parent.spin), load(parent.origin), load(parent.velocity)

@@ -4,7 +4,8 @@ See Featherstone, Rigid Body Dynamics Algorithms (2008), chapter 5. Outside load
 between its two passes.
 """
 
-from mbdcore.kernel.jit import Floats, kernel, small_kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.data import Data, Spatial
 from mbdcore.mechanics.multibody.flexible.inertia import inertial_loads
@@ -105,9 +106,10 @@ def clear_wrenches(d: Data) -> None:
     fill(d.modal_loads, 0.0)
 
 
-@small_kernel
+@kernel
 def exert(d: Data, link: int, at: Vector, force: Vector, torque: Vector) -> None:
     """Load a link from outside. That much is taken from `d.wrenches`."""
+    inline()
     moment = add(torque, cross(sub(at, load(d.frames[link].origin)), force))
     accumulate(d.wrenches[link], scale(-1.0, moment), scale(-1.0, force))
 

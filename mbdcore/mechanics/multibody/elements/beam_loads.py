@@ -8,7 +8,8 @@ import math
 from typing import Annotated, TypeAlias
 
 from mbdcore.kernel.directory import SCRATCH
-from mbdcore.kernel.jit import Floats, kernel, small_kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.kernel.records import Array, Struct
 from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.elements.body import BodyData
@@ -235,7 +236,7 @@ def _stress_factors(material: Material) -> StressFactors:
     return bool(material.is_round), 1.0 / material.area, moments
 
 
-@small_kernel
+@kernel
 def _measure(
     factors: StressFactors,
     result: BeamResult,
@@ -245,6 +246,7 @@ def _measure(
     moment: Vector,
 ) -> None:
     """Raise the results by a section's loads. The moment and von Mises's stress are squared."""
+    inline()
     torque, first, second = r.times(axes, sub(moment, cross(place, force)))
     tension = dot(axes[0], force)
     result.moment = max(result.moment, first * first + second * second)

@@ -1,12 +1,13 @@
 """The list of elements, and for each hook one kernel that calls it in all of them."""
 
 from importlib import import_module
-from typing import Any
 
-from mbdcore.kernel.jit import kernel, small_kernel
+from mbdcore.kernel.hints import inline
+from mbdcore.kernel.jit import kernel
+from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.description.builder import Builder
 from mbdcore.mechanics.multibody.elements.element import Element, Hook
-from mbdcore.mechanics.multibody.model import OK
+from mbdcore.mechanics.multibody.model import OK, Model
 
 _MODULES = {
     "joint": "",
@@ -27,7 +28,7 @@ _MODULES = {
     "drive": "drives",
     "continuous": "",
 }
-"""Each with the array of the model, if any, without whose records only its `start` has work."""
+"""Each with the array of its records, if any. While that is empty, only its `start` runs."""
 ELEMENTS: list[Element] = [import_module(f"{__package__}.{name}").ELEMENT for name in _MODULES]
 
 
@@ -37,26 +38,33 @@ def elements_in_use(b: Builder) -> int:
 
 
 @kernel
-def _nothing(m: Any, d: Any) -> int:
+def _nothing(m: Model, d: Data) -> int:
     return OK
 
 
-def _chained(hooks: list[tuple[int, Hook]], name: str, is_inner: bool = False) -> Hook:
+def _chained(hooks: list[tuple[int, Hook]], name: str) -> Hook:
     if not hooks:
         return _nothing
-    (bits, first), rest = hooks[0], _chained(hooks[1:], name, True)
+    (bits, first), rest = hooks[0], _chained(hooks[1:], name)
 
-    def chain(m: Any, d: Any) -> int:
+    def chain(m: Model, d: Data) -> int:
+        inline()
         status = first(m, d) if m.elements & bits else OK
         return rest(m, d) if status == OK else status
 
     chain.__qualname__ = f"{name}_{len(hooks)}"  # Numba's symbols must differ
-    return small_kernel(chain) if is_inner else kernel(chain)
+    return kernel(chain)
 
 
 def _all_of(name: str) -> Hook:
     hooks = [(-1 if name == "start" else 1 << i, getattr(e, name)) for i, e in enumerate(ELEMENTS)]
-    return _chained([(bits, hook) for bits, hook in hooks if hook], name)
+    chain = _chained([(bits, hook) for bits, hook in hooks if hook], name)
+
+    def call_all(m: Model, d: Data) -> int:
+        return chain(m, d)
+
+    call_all.__qualname__ = f"{name}_elements"
+    return kernel(call_all)
 
 
 start_elements, place_elements, plan_elements = map(_all_of, ("start", "place", "plan"))

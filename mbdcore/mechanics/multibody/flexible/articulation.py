@@ -5,7 +5,7 @@ A beam's articulated inertia has a block D for its modes, and their momenta U be
 """
 
 from mbdcore.kernel.jit import Floats, kernel
-from mbdcore.mechanics.multibody.data import Articulated, Data, Frame, Spatial
+from mbdcore.mechanics.multibody.data import Articulated, Data, Frame
 from mbdcore.mechanics.multibody.flexible.sections import (
     add_columns,
     add_modal_loads,
@@ -13,14 +13,9 @@ from mbdcore.mechanics.multibody.flexible.sections import (
     power,
 )
 from mbdcore.mechanics.multibody.model import OK, Model, Section
+from mbdcore.mechanics.multibody.rnea import put
 from mbdcore.numerics import rotations as r
-from mbdcore.numerics.vectors import Vector, add, add_scaled, cross, dot, load, scale, store
-
-
-@kernel
-def _put(spatial: Spatial, angular: Vector, linear: Vector) -> None:
-    store(spatial.angular, angular)
-    store(spatial.linear, linear)
+from mbdcore.numerics.vectors import Vector, add, add_scaled, cross, dot, load, scale
 
 
 @kernel
@@ -35,7 +30,7 @@ def begin_modes(m: Model, d: Data) -> None:
             for j in range(i + 1):  # the stretching modes' own block is diagonal
                 row[j] = mean * modes[j].mean + rise * modes[j].rise if j < bent else 0.0
             row[i] += mode.mass + armature[beam.first + i]
-            _put(
+            put(
                 d.modal_momenta[beam.first + i],
                 load(mode.momentum.angular),
                 load(mode.momentum.linear),
@@ -58,7 +53,7 @@ def attach_inertia(d: Data, section: Section, body: Articulated, frame: Frame) -
         for j in range(i + 1):
             row[j] += power(columns[j], torque, force)
         torque = add(load(momentum.angular), add(torque, cross(arm, force)))
-        _put(momentum, torque, add(load(momentum.linear), force))
+        put(momentum, torque, add(load(momentum.linear), force))
 
 
 @kernel
@@ -69,7 +64,7 @@ def _tilt_inertia(d: Data, section: Section, body: Articulated, count: int) -> N
     for i in range(section.count):
         angular, own = load(columns[i].angular), load(momenta[i].angular)
         force = add(load(momenta[i].linear), r.times(coupling, angular))
-        _put(momenta[i], add(own, r.times(turning, angular)), force)
+        put(momenta[i], add(own, r.times(turning, angular)), force)
         row = d.modal_inertia[section.first + i]
         for j in range(i + 1):
             row[j] += dot(angular, load(momenta[j].angular)) + dot(own, load(columns[j].angular))
@@ -109,7 +104,7 @@ def eliminate_modes(m: Model, d: Data, section: Section, body: Articulated) -> i
         if not pivot > 0.0:
             return m.freedoms[len(m.freedoms) - len(m.modes) + beam.first].no_inertia
         row[i] = 1.0 / pivot
-        _put(momenta[i], torque, force)
+        put(momenta[i], torque, force)
         turning = r.plus_outer(turning, scale(-row[i], torque), torque)
         coupling = r.plus_outer(coupling, scale(-row[i], torque), force)
         shifting = r.plus_outer(shifting, scale(-row[i], force), force)
