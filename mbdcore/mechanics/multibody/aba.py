@@ -15,7 +15,7 @@ from mbdcore.mechanics.multibody.flexible import articulation as modes
 from mbdcore.mechanics.multibody.flexible.sections import add_columns, add_modal_loads, modal_part
 from mbdcore.mechanics.multibody.kinematics import add_motion, effort_of
 from mbdcore.mechanics.multibody.model import Model
-from mbdcore.mechanics.multibody.rnea import accumulate, put
+from mbdcore.mechanics.multibody.spatial import accumulate, put
 from mbdcore.numerics import rotations as r
 from mbdcore.numerics.vectors import ZERO, Vector, add, add_scaled, cross, dot, load, scale
 

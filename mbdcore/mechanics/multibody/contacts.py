@@ -21,7 +21,8 @@ from mbdcore.mechanics.multibody.kinematics import add_jacobian, is_slow, speed_
 from mbdcore.mechanics.multibody.locking import mark_rest, release_locks
 from mbdcore.mechanics.multibody.model import Model
 from mbdcore.mechanics.multibody.reactions import carrier_moves, mounting_power
-from mbdcore.mechanics.multibody.rnea import accumulate, rnea_forward
+from mbdcore.mechanics.multibody.rnea import rnea_forward
+from mbdcore.mechanics.multibody.spatial import accumulate
 from mbdcore.numerics.linear import fill, inner
 from mbdcore.numerics.vectors import dot, load, scale
 

@@ -8,7 +8,7 @@ from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.multibody.aba import factor_tree, solve_tree
 from mbdcore.mechanics.multibody.data import Data, FrozenTree
 from mbdcore.mechanics.multibody.model import Model
-from mbdcore.mechanics.multibody.rnea import put
+from mbdcore.mechanics.multibody.spatial import put
 from mbdcore.numerics.linear import add_multiple, copy, factor_cholesky, fill, inner, solve_cholesky
 from mbdcore.numerics.vectors import ZERO
 

@@ -13,7 +13,8 @@ from mbdcore.mechanics.multibody.constraints import exert_constraints
 from mbdcore.mechanics.multibody.data import Data, Spatial
 from mbdcore.mechanics.multibody.kinematics import place_of
 from mbdcore.mechanics.multibody.model import SPIN, VELOCITY, Joint, Model
-from mbdcore.mechanics.multibody.rnea import accumulate, clear_wrenches, put, rnea_backward
+from mbdcore.mechanics.multibody.rnea import clear_wrenches, rnea_backward
+from mbdcore.mechanics.multibody.spatial import accumulate, put
 from mbdcore.numerics.linear import add_multiple, copy, fill, inner
 from mbdcore.numerics.vectors import ZERO, Vector, add, cross, dot, load, scale, sub
 

@@ -7,11 +7,12 @@ between its two passes.
 from mbdcore.kernel.hints import inline
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.multibody import model as k
-from mbdcore.mechanics.multibody.data import Data, Spatial
+from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.flexible.inertia import inertial_loads
 from mbdcore.mechanics.multibody.flexible.sections import add_columns, add_modal_loads, modal_part
 from mbdcore.mechanics.multibody.kinematics import add_motion, effort_of
 from mbdcore.mechanics.multibody.model import Model
+from mbdcore.mechanics.multibody.spatial import accumulate, put
 from mbdcore.numerics import rotations as r
 from mbdcore.numerics.linear import add_multiple, fill
 from mbdcore.numerics.vectors import (
@@ -22,20 +23,8 @@ from mbdcore.numerics.vectors import (
     cross,
     load,
     scale,
-    store,
     sub,
 )
-
-
-@kernel
-def put(spatial: Spatial, angular: Vector, linear: Vector) -> None:
-    store(spatial.angular, angular)
-    store(spatial.linear, linear)
-
-
-@kernel
-def accumulate(spatial: Spatial, angular: Vector, linear: Vector) -> None:
-    put(spatial, add(load(spatial.angular), angular), add(load(spatial.linear), linear))
 
 
 @kernel

@@ -13,7 +13,7 @@ from mbdcore.kernel.records import Array, Struct
 from mbdcore.mechanics.multibody.data import Data, Spatial
 from mbdcore.mechanics.multibody.kinematics import direction_of, place_of
 from mbdcore.mechanics.multibody.model import Model, Triple
-from mbdcore.mechanics.multibody.rnea import accumulate, put
+from mbdcore.mechanics.multibody.spatial import accumulate, put
 from mbdcore.numerics.vectors import (
     ZERO,
     Vector,

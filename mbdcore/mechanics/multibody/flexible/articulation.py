@@ -13,7 +13,7 @@ from mbdcore.mechanics.multibody.flexible.sections import (
     power,
 )
 from mbdcore.mechanics.multibody.model import OK, Model, Section
-from mbdcore.mechanics.multibody.rnea import put
+from mbdcore.mechanics.multibody.spatial import put
 from mbdcore.numerics import rotations as r
 from mbdcore.numerics.vectors import Vector, add, add_scaled, cross, dot, load, scale
 
