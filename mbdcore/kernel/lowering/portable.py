@@ -29,7 +29,11 @@ from mbdcore.kernel.lowering.function import DirectLower, lowering_for
 from mbdcore.kernel.lowering.shortcuts import take_shortcuts
 from mbdcore.kernel.lowering.units import Units
 
-_CHILD_SETTINGS = {"NUMBA_OPT": "0", "NUMBA_DISABLE_INTEL_SVML": "1"}
+_CHILD_SETTINGS = {
+    "NUMBA_OPT": "0",
+    "NUMBA_DISABLE_INTEL_SVML": "1",
+    "NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING": "1",  # colouring each failed match is slow
+}
 _REINTERPRETING = {"view", "frombuffer", "carray", "farray"}
 """With these a kernel may see one place in memory as two types."""
 _MOST_IN_ONE_UNIT = 150

@@ -71,7 +71,6 @@ def _omit_reports() -> None:
     compiler_machinery.PassManager._runPass = run_pass
     numba.types.Record.__repr__ = lambda record: record.name
     ir.Inst.__str__ = ir.Inst.__repr__ = object.__repr__
-    errors.HighlightColorScheme._markup = lambda scheme, message, *style: message
     errors.WarningsFixer.catch_warnings = lambda *arguments, **keywords: nullcontext()
     typeinfer.new_error_context = _ErrorContext
     base._has_loc = cache(base._has_loc)
