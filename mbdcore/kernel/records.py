@@ -65,7 +65,8 @@ class Struct:
 def element_type(array: Any) -> np.dtype[Any]:
     """The dtype of the elements of an annotation such as `Floats` or `Array[Pad]`."""
     element = get_args(array)[-1]
-    return _field_type(element if get_origin(array) is Array else get_args(element)[0])
+    # Up to NumPy 2.4, `NDArray[x]` expands to `ndarray[shape, dtype[x]]`.
+    return _field_type(get_args(element)[0] if get_origin(element) is np.dtype else element)
 
 
 def _field_type(hint: Any) -> np.dtype[Any]:
