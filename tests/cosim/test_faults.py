@@ -123,7 +123,7 @@ def test_noise_is_normal_seeded_and_independent_of_the_step():
         return (result["g.y"] - result["time"])[1:]
 
     first, other = noise(), noise({"faults.f.seed": 6})
-    assert stats.kstest(first, "norm", (0, 2)).pvalue > 0.01
+    assert stats.kstest(first, stats.norm(0, 2).cdf).pvalue > 0.01
     assert abs(np.corrcoef(first[1:], first[:-1])[0, 1]) < 0.05
     assert abs(np.corrcoef(first, other)[0, 1]) < 0.05
     assert noise(step=2.5e-4) == pytest.approx(first)

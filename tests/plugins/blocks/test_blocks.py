@@ -60,7 +60,7 @@ def test_sources_are_exact_through_both_interfaces(name, values, exact):
 def test_noise_is_normal_white_and_independent_of_the_step():
     values = {"seed": 7, "interval": 0.01, "mean": 2, "deviation": 3}
     _, y = chain(("noise", values), stop=200, step=0.01)
-    assert stats.kstest(y, "norm", (2, 3)).pvalue > 0.01
+    assert stats.kstest(y, stats.norm(2, 3).cdf).pvalue > 0.01
     _, other = chain(("noise", values | {"seed": 8}), stop=200, step=0.01)
     for one, two in ((y[1:], y[:-1]), (y, other), (y[1:], other[:-1])):
         assert abs(np.corrcoef(one, two)[0, 1]) < 0.03
