@@ -56,7 +56,9 @@ def test_the_commands_of_a_page_run(page):
     blocks = re.findall("```sh\n(.*?)```", PAGES[page], re.DOTALL)
     script = "".join(block for block in blocks if "pip install" not in block)
     if "both commands end with the exit status 3" in PAGES[page]:
-        script = re.sub("^mbd (run|sweep) .*", r"\g<0> || [ $? = 3 ]", script, flags=re.M)
+        script = re.sub(
+            "^(mbd run|mbd sweep|python) .*", r"\g<0> || [ $? = 3 ]", script, flags=re.M
+        )
     if "gcc " in script:
         needs("gcc")
     for name in re.findall(r"With that saved as `(.*)`", PAGES[page]):
