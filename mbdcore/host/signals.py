@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from mbdcore.host.patience import wait_awake
 from mbdcore.host.scratch import remove_scratch_folders
 
 INTERRUPTED = 130
@@ -32,8 +33,8 @@ def on_request_to_end(act: Callable[[], object]) -> Iterator[None]:
 
     def handle(number: int, frame: object) -> None:
         nonlocal first
-        first = min(first, time.monotonic())
-        if number == signal.SIGINT and time.monotonic() > first + _PATIENCE_SECONDS:
+        first = min(first, now := time.monotonic())
+        if number == signal.SIGINT and now > first + _PATIENCE_SECONDS:
             raise KeyboardInterrupt
         act()
 
@@ -64,7 +65,7 @@ def ending_promptly() -> Iterator[None]:
         with listening:
             while numbers := listening.recv(1):
                 is_ours = numbers[0] in ENDINGS and signal.getsignal(signal.SIGINT) is handler
-                if is_ours and not left.wait(_PATIENCE_SECONDS):
+                if is_ours and not wait_awake(left, _PATIENCE_SECONDS):
                     remove_scratch_folders()
                     os.write(2, b"Interrupted.\n")
                     os._exit(INTERRUPTED)

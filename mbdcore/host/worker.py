@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from mbdcore.errors import MbdError
+from mbdcore.host.patience import AwakeClock
 from mbdcore.host.scratch import ScratchFolder, scratch_folders
 from mbdcore.host.worker_side import (
     Channel,
@@ -39,6 +40,8 @@ Answer = TypeVar("Answer")
 CAN_FORK = sys.platform == "linux"
 """Windows has no fork, and the system libraries of macOS do not survive one."""
 _EXIT_SECONDS = 1.0
+_DYING_SECONDS = 10.0
+"""For the system to be done with a process that has crashed or is killed."""
 _LOGGERS = ("mbdcore", "mbdcore.fmu")
 _STARTER = "import sys; sys.path[:] = sys.argv[1:]; import mbdcore.host.worker_side as w; w.main()"
 _starting = threading.Lock()  # a child must not inherit another child's end of a pipe
@@ -52,7 +55,8 @@ class Worker(ABC):
     """Runs `function(channel)`."""
 
     def __init__(self) -> None:
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # The SimpleQueue of Python 3.11 waits for ever if a signal or a stall outlasts a timeout.
+        self._inbox: queue.Queue[Any] = queue.Queue()
         self.has_returned = False
         self.folder: Path | None = None
         """For temporary files, if it is a process."""
@@ -148,6 +152,8 @@ class _Thread(Worker):
 
     def close(self) -> None:
         self.send(Dismissed())
+        if not self.has_returned:
+            self._channel.on_abandoned()
 
 
 class _Process(Worker):
@@ -172,13 +178,13 @@ class _Process(Worker):
         """Together with whatever the worker has started."""
 
     def _await_status(self, seconds: float) -> int | None:
-        deadline = time.monotonic() + seconds
-        while (status := self._status()) is None and time.monotonic() < deadline:
+        clock = AwakeClock()
+        while (status := self._status()) is None and clock.now() < seconds:
             time.sleep(1e-3)
         return status
 
     def _death(self, wait: bool) -> str | None:
-        status = self._await_status(_EXIT_SECONDS if wait else 0)
+        status = self._await_status(_DYING_SECONDS if wait else 0)
         if status is None:
             return "closed the connection to its process" if wait else None
         if status < 0:
@@ -200,7 +206,7 @@ class _Process(Worker):
         if not self.has_returned or self._await_status(_EXIT_SECONDS) is None:
             with suppress(OSError):
                 self._kill()
-            self._await_status(_EXIT_SECONDS)
+            self._await_status(_DYING_SECONDS)
         self._pipe.close()
         self._scratch.remove()
 

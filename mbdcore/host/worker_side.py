@@ -52,9 +52,11 @@ class Channel:
         self.on_interrupt: Callable[[], object] = lambda: None
         self.on_orphaned: Callable[[], object] = lambda: None
         """Called if the caller's process is killed. Both are called on another thread."""
+        self.on_abandoned: Callable[[], object] = lambda: None
+        """Called by a caller that leaves a thread behind, since it cannot be ended."""
         self.descriptors: Sequence[int] = ()
         """Of its pipes, in a process."""
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._inbox: queue.Queue[Any] = queue.Queue()  # see Worker
 
     def deliver(self, message: object) -> None:
         if isinstance(message, Interrupt | Closed):
