@@ -190,6 +190,7 @@ class CheckedExecution:
     def _start_again(self, plan: Plan) -> None:
         with suppress(MbdError):
             self.execution.close(orderly=False)
+        self._buffer.reset()  # first, or a reader could take the void rows for the new ones
         self._rewind()
         self.plan = plan
         self.start()
