@@ -301,7 +301,6 @@ class Simulation:
 
     def run_paced(self) -> None:
         """Step against the clock, while another thread drains the rows."""
-        self._run.execution.set_up(stepping.START_CLOCK)
         self._go(self._stop, None, paced=True)
 
     def when_asked(self, answer: Callable[[], object]) -> None:
@@ -330,11 +329,22 @@ class Simulation:
             link: Any = self.instances[component]
             link.interrupt()
 
+    def abandon_links(self) -> None:
+        """From another thread, if the stepping one hangs: send the safe values in its place."""
+        for component in self.plan.system.bench_components:
+            link: Any = self.instances[component]
+            try:
+                link.slave.release()
+            except MbdError as error:
+                _logger.error("%s: %s", component.label, error)
+
     def _go(
         self, end: float, take_rows: TakeRows | None, paced: bool = False, is_driven: bool = False
     ) -> None:
         began, self._is_prepared = time.perf_counter(), False
         try:
+            if paced:
+                self._run.execution.set_up(stepping.START_CLOCK)
             if self._pending:  # only now, since no output may be read between a set and a step
                 pending, self._pending = self._pending, {}
                 self._run.set(pending)

@@ -30,6 +30,7 @@ from mbdcore.cosim.summary import Summary
 from mbdcore.cosim.system import Port
 from mbdcore.cosim.waiting import Awaited, Instant, Wait, seconds, shaped
 from mbdcore.errors import MbdError, WaitTimeout
+from mbdcore.host.patience import wait_awake
 from mbdcore.results.recording import Recorder, Result
 from mbdcore.tools.run.supervisor import culprit
 
@@ -133,7 +134,7 @@ class PacedSimulation:
 
     def _raise_failure(self) -> None:
         if self._error:
-            self._stepped.wait(_PATIENCE_SECONDS)  # so that the safe values are out
+            wait_awake(self._stepped, _PATIENCE_SECONDS)  # so that the safe values are out
             self._has_raised = True
             raise self._error
 
@@ -331,11 +332,11 @@ class PacedSimulation:
         patience = _PATIENCE_SECONDS + 2 * self.plan.settings.step
         try:
             self._request(simulation.end_after_next_step)
-            self._stepped.wait(patience)
+            wait_awake(self._stepped, patience)
         finally:
             if not self._stepped.is_set():
                 simulation.interrupt()
-                if not self._stepped.wait(patience):
+                if not wait_awake(self._stepped, patience):
                     self._give_up()
         self._finished.wait()
         if not self._has_raised:
@@ -346,10 +347,8 @@ class PacedSimulation:
         simulation = self._simulation
         who = culprit([c.label for c in self.plan.system.components], simulation.buffer)
         self._error = self._error or MbdError(f"{who} hangs at t = {simulation.time:.10g} s.")
-        for component in self.plan.system.bench_components:
-            link: Any = simulation.instances[component]
-            with self._noting_failure():
-                link.slave.release()
+        with self._noting_failure():
+            simulation.abandon_links()
         self._stepped.set()
 
     def __enter__(self) -> Self:

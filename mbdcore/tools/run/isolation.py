@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -23,7 +24,13 @@ _BROKEN_BY_FORK = {"jax", "numba.np.ufunc.omppool", "sklearn", "tensorflow", "to
 
 def held_resources() -> set[object]:
     """This process's threads and open files, where it can fork."""
-    return {*threading.enumerate(), *os.listdir("/proc/self/fd")} if CAN_FORK else set()
+    if not CAN_FORK:
+        return set()
+    held: set[object] = {*threading.enumerate()}
+    for number in os.listdir("/proc/self/fd"):
+        with suppress(OSError):  # the number alone may be that of a file closed meanwhile
+            held.add((number, os.readlink(f"/proc/self/fd/{number}")))
+    return held
 
 
 def worker_kind(system: System, isolate: bool | None, acquired: set[object]) -> Kind:

@@ -78,6 +78,7 @@ class Stepping:
         with ExitStack() as afterwards, ExitStack() as stack:
             with recording_reads() as files_read:
                 stack.enter_context(simulation)
+            channel.on_abandoned = simulation.abandon_links
             if self.standby:
                 self.standby.follow(simulation.instances)
             if self.keeps_final_values:

@@ -8,12 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mbdcore.cosim.backends.interface import Value
+from mbdcore.cosim.backends.interface import TEXT_TYPES, Value
 from mbdcore.cosim.loop.tables import fields
 from mbdcore.cosim.plan import Plan
 from mbdcore.cosim.rows import RowBuffer
 from mbdcore.cosim.summary import Summary
 from mbdcore.errors import MbdError
+from mbdcore.host.patience import AwakeClock
 from mbdcore.host.worker import Worker, WorkerDied
 from mbdcore.host.worker_side import Interrupt
 from mbdcore.kernel.jit import Floats
@@ -43,11 +44,14 @@ class Supervisor:
         self._summary: Summary | None = None
         self._taken = self._counted = 0
         self._began = self._deadline = math.inf
+        self._now = AwakeClock().now
+        types = (port.variable.type for port in plan.recorded)
+        self._text_columns = [i for i, kind in enumerate(types, 1) if kind in TEXT_TYPES]
 
     def interrupt(self) -> None:
         """Safe in a signal handler."""
         grace = _BENCH_GRACE_SECONDS if self._plan.system.bench_components else _GRACE_SECONDS
-        self._deadline = min(self._deadline, time.monotonic() + grace)
+        self._deadline = min(self._deadline, self._now() + grace)
         self._clock.halt = True
 
     def supervise(self, worker: Worker) -> Summary:
@@ -71,14 +75,14 @@ class Supervisor:
         return self._summary
 
     def _follow(self, worker: Worker) -> None:
-        while not worker.has_returned and time.monotonic() < self._deadline:
+        while not worker.has_returned and self._now() < self._deadline:
             if self._deadline < math.inf:
                 worker.send(Interrupt())
             message = worker.receive(_POLL_SECONDS)
             if message is not None:
                 self._handle(worker, message)
                 # The time that writing took is not the worker's fault.
-                self._deadline = max(self._deadline, time.monotonic() + _GRACE_SECONDS / 2)
+                self._deadline = max(self._deadline, self._now() + _GRACE_SECONDS / 2)
             elif not worker.has_returned:
                 self._take_while_silent()
             self._outputs.keep_current(self.summary_so_far)
@@ -109,6 +113,11 @@ class Supervisor:
         ring = self._buffer.rows
         return np.asarray(ring.take(np.arange(self._taken, end) % len(ring), axis=0))
 
+    def _readable(self, rows: Floats) -> Floats:
+        """Up to the first row with a text whose message has yet to arrive."""
+        is_known = rows[:, self._text_columns] < len(self._outputs.recorder.texts.texts)
+        return rows[: np.logical_and.accumulate(is_known.all(axis=1)).sum()]
+
     def _take(self, rows: Floats) -> None:
         if len(rows):
             self._taken += len(rows)
@@ -122,20 +131,20 @@ class Supervisor:
             rows = self._copied(self._counted)
             written = int(self._clock.rows_written)
             if self._counted <= written < self._taken + len(self._buffer.rows):  # none overwritten
-                self._take(rows)
+                self._take(self._readable(rows))
                 self._counted = written
 
     def _take_the_rest(self) -> None:
         written = int(self._clock.rows_written)
         if self._began < math.inf and written <= self._taken + len(self._buffer.rows):
-            self._take(self._copied(written))
+            self._take(self._readable(self._copied(written)))
 
     def _wind_down(self, worker: Worker) -> None:
         """Writing has failed. The worker should still end in order, for a bench's safe values."""
         self.interrupt()
         worker.send(Interrupt())
         with suppress(Exception):
-            while not worker.has_returned and time.monotonic() < self._deadline:
+            while not worker.has_returned and self._now() < self._deadline:
                 worker.send(True)
                 worker.receive(_POLL_SECONDS)
 
