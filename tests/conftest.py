@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 from pathlib import Path
@@ -18,6 +19,14 @@ def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     assert not [file.read_text() for file in tmp_path.rglob("toy-violations.txt")]
+
+
+@pytest.fixture(autouse=True)
+def with_default_log_levels():
+    """A command sets them for good, and the next test would then see its worker's history."""
+    yield
+    for name in ("mbdcore", "mbdcore.fmu", "mbdcore.tools.linearize"):
+        logging.getLogger(name).setLevel(logging.NOTSET)
 
 
 def pytest_collection_modifyitems(items):

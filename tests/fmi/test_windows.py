@@ -115,7 +115,7 @@ class Command:
         process = self.start(*arguments)
         printed, errors = process.communicate(timeout=PATIENCE)
         assert process.returncode == 0, errors
-        assert "Traceback" not in errors
+        assert "Traceback" not in errors, errors
         return printed
 
     def interrupted(self, is_under_way, *arguments):
@@ -126,7 +126,7 @@ class Command:
         process.send_signal(signal.SIGINT)
         errors = process.communicate(timeout=PATIENCE)[1]
         assert process.returncode == 130, errors
-        assert "Traceback" not in errors
+        assert "Traceback" not in errors, errors
         return errors
 
 

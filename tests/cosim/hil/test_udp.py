@@ -297,9 +297,9 @@ def test_killing_either_end_keeps_the_results_and_exits_non_zero(victim):
                     break
             errors = plant.communicate()[1]
     results = read_csv("rows.csv")
-    assert plant.returncode != 0
+    assert plant.returncode != 0 and "Traceback" not in errors, errors
     assert json.loads(Path("s.json").read_text())["end_time"] == results["time"][-1]
-    assert (packets[-1].flags, packets[-1].values) == (LAST, (-7,))
+    assert (packets[-1].flags, packets[-1].values) == (LAST, (-7,)), errors
     if victim == "controller":
         assert "watchdog" in errors
         assert results["ecu.torque"][-1] == 3

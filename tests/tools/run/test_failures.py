@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import lxml.html
@@ -17,9 +18,13 @@ from asammdf import MDF
 
 import mbdcore
 from mbdcore import MbdError
+from mbdcore.cosim.recovery import CheckedExecution
+from mbdcore.host.worker_side import Pipe
 from mbdcore.tools.run import isolation
+from mbdcore.tools.run.stepping import NewText
 from support import MBD, write
-from support.faults import EXIT, HANG, SEGFAULT, faulty, is_alive, wait_until
+from support.faults import EXIT, NOTED_HANG, SEGFAULT, faulty, is_alive, wait_until
+from support.peers import LAST, speed_controller, write_bench
 from support.toys import clock, integrator, system
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -111,6 +116,30 @@ def test_a_run_that_starts_again_leaves_only_its_last_rows_and_says_why():
     assert result.summary.adjustments[0] in lxml.html.parse("r.html").getroot().text_content()
 
 
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_stall_before_it_starts_again_brings_no_void_row_back(isolate, monkeypatch):
+    def stalling(run, start=CheckedExecution.start):
+        time.sleep(0.3 if run.adjustments else 0)
+        start(run)
+
+    plant = integrator(canGetAndSetFMUstate=False)
+    stiff = system({"p": plant}, [("p.x -> p.u", {"gain": -3000, "offset": 3000})], step=1e-3)
+    expected = mbdcore.run(stiff, stop=0.1)["p.x"].tolist()
+    monkeypatch.setattr(CheckedExecution, "start", stalling)
+    assert mbdcore.run(stiff, stop=0.1, isolate=isolate)["p.x"].tolist() == expected
+
+
+def test_a_row_waits_for_its_text(monkeypatch):
+    def stalling(pipe, read=Pipe.read):
+        if (message := read(pipe)) == NewText("late"):
+            time.sleep(0.3)
+        return message
+
+    monkeypatch.setattr(Pipe, "read", stalling)
+    result = mbdcore.run(pair(0), output="rows.parquet")
+    assert result["bad.word"].tolist() == ["early"] * 50 + ["late"] * 51
+
+
 SCRIPT = """
     import os
     from pathlib import Path
@@ -151,14 +180,34 @@ def test_what_a_script_writes_to_a_file_that_it_never_closes_is_kept(opening):
     assert Path("log.txt").read_text() == "...."
 
 
+@pytest.mark.skipif(not isolation.CAN_FORK, reason="only a fork depends on it")
+def test_a_file_is_noticed_though_it_has_the_number_of_one_that_was_closed():
+    with open("first.txt", "w"):
+        held = isolation.held_resources()
+    with open("second.txt", "w"):
+        assert isolation.held_resources() - held
+
+
+def test_ctrl_c_sends_the_safe_values_though_the_thread_that_steps_hangs():
+    hang = "now < 0.005 or os.kill(os.getpid(), 2) or Path(self.resources, 'gate').read_text()"
+    os.mkfifo("gate")
+    with speed_controller() as (port, packets):
+        settings = 'mode = "lockstep"\ntimeout = 600\nconnect_timeout = 600'
+        bench = write_bench(port, f'{settings}\n[components.slow]\nsource = "{script(step=hang)}"')
+        with pytest.raises(KeyboardInterrupt, match="slow did not respond"):
+            mbdcore.run(bench, isolate=False)
+    Path("gate").write_text("")
+    assert (packets[-1].flags, packets[-1].values) == (LAST, (-7,))
+
+
 def test_ctrl_c_ends_a_hung_fmu(temporary):
     def interrupt():
-        wait_until(lambda: Path("rows.csv").exists() and len(times_in("rows.csv")) == 51)
+        wait_until(lambda: Path("hung").exists() and len(times_in("rows.csv")) == 51)
         os.kill(os.getpid(), signal.SIGINT)
 
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt, match="at t = 0.5 s. bad did not respond"):
-        mbdcore.run(pair(HANG), output="rows.csv", summary="s.json")
+        mbdcore.run(pair(NOTED_HANG), output="rows.csv", summary="s.json")
     assert (summary()["outcome"], summary()["end_time"]) == ("interrupted", 0.5)
     assert not is_alive(int(Path("rows.csv").read_text().splitlines()[-1].split(",")[3]))
 
@@ -168,15 +217,21 @@ def test_ctrl_c_ends_a_hung_fmu(temporary):
     [("SIGKILL", "rows.parquet", "unfinished"), ("SIGTERM", "rows.mf4", "interrupted")],
 )
 def test_killing_the_command_leaves_rows_and_nothing_else(ending, output, outcome, temporary):
-    def has_rows():
-        assert process.poll() is None
-        return Path("s.json").exists() and summary()["steps"] == 50
+    def has_hung():
+        assert process.poll() is None, process.stderr.read().decode()
+        return Path("hung").exists() and Path("s.json").exists() and summary()["steps"] == 50
+
+    def has_flushed():
+        with suppress(OSError, ValueError):  # a batch is being added
+            return times_in(output) == TIMES
 
     write("r.html", "the last run's")
-    command = [*MBD, "run", pair(HANG), "-o", output, "--summary", "s.json", "--report", "r.html"]
+    command = [*MBD, "run", pair(NOTED_HANG), "-o", output]
+    command += ["--summary", "s.json", "--report", "r.html"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
-        wait_until(has_rows)
-        time.sleep(0.5)
+        wait_until(has_hung)
+        if ending == "SIGKILL":  # which loses the rows of the last moment
+            wait_until(has_flushed)
         os.killpg(process.pid, signal.Signals[ending])
         process.communicate(timeout=60)  # the worker holds the pipe too
     assert process.returncode != 0
