@@ -26,6 +26,8 @@ Timed: TypeAlias = tuple[list[Outcome], float]
 _BATCH_SECONDS = 0.25
 _POLL_SECONDS = 0.1
 _CONNECT_SECONDS = 15
+_DASK_LOGGERS = ("distributed", "distributed.client", "tornado.application")
+"""Dask sets the levels of these. Those of its other parts follow the first."""
 _logger = logging.getLogger(__name__)
 
 
@@ -95,10 +97,10 @@ class DaskPool:
             )
         except (OSError, ValueError) as error:
             raise MbdError(f"The Dask scheduler at {address} cannot be reached: {error}") from error
-        # Dask would log a traceback for what is one message here.
-        self._dask_logger = logging.getLogger("distributed.client")
-        self._level = self._dask_logger.level
-        self._dask_logger.setLevel(logging.CRITICAL)
+        # Whichever part of Dask meets a lost connection logs a traceback. Here it is one message.
+        self._levels = {log: log.level for log in map(logging.getLogger, _DASK_LOGGERS)}
+        for log in self._levels:
+            log.setLevel(logging.CRITICAL)
         try:
             with self._connected():
                 self._meet_workers()
@@ -139,8 +141,8 @@ class DaskPool:
                 self._jobs[job.key] = self._client.submit(lambda: job, pure=False)
             arguments = self._sweep, self._limits, self._jobs[job.key], cases
             future = self._client.submit(_run_on_cluster, *arguments, pure=False)
-        done = threading.Event()  # Dask's own timeout can lose a result that arrives just then
-        future.add_done_callback(lambda _: done.set())
+            done = threading.Event()  # Dask's own timeout can lose a result that arrives just then
+            future.add_done_callback(lambda _: done.set())
         return future, done
 
     def poll(self, future: Any) -> Timed | None:
@@ -159,8 +161,9 @@ class DaskPool:
             if self._client.status == "running":
                 self._client.run(_end_on_cluster, self._sweep, callback_timeout=1)
         with suppress(Exception):
-            self._client.close(timeout=1)
-        self._dask_logger.setLevel(self._level)
+            self._client.close(timeout=_CONNECT_SECONDS)
+        for log, level in self._levels.items():
+            log.setLevel(level)
 
 
 def open_pool(jobs: int | None, scheduler: str | None, limits: TimeLimits) -> Pool:

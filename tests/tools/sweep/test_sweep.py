@@ -7,11 +7,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import lxml.html
 import numpy as np
+import psutil
 import pyarrow.parquet
 import pytest
 
@@ -171,6 +172,7 @@ def test_a_bad_sweep_is_refused_before_it_touches_the_output(vary, options, mess
 
 
 SLOW = """
+    import os
     import time
     from pathlib import Path
     from pythonfmu import Fmi2Causality, Fmi2Slave, Real
@@ -179,16 +181,28 @@ SLOW = """
     class Slow(Fmi2Slave):
         def __init__(self, **kwargs):
             super().__init__(**kwargs)
-            self.a = self.y = 0.0
+            self.a = self.late = self.y = 0.0
             self.offset = float(Path(self.resources, "offset.txt").read_text())
             self.register_variable(Real("a", causality=Fmi2Causality.input))
+            self.register_variable(Real("late", causality=Fmi2Causality.input))
             self.register_variable(Real("y", causality=Fmi2Causality.output))
 
         def do_step(self, now, h):
             time.sleep(0.02)
+            while self.late and os.path.exists(os.environ["HOLD"]):
+                Path(os.environ["HOLD"]).with_name("held").touch()
+                time.sleep(0.02)
             self.y = twice(self.a) + self.offset
             return True
 """
+
+
+@pytest.fixture
+def hold(tmp_path, monkeypatch):
+    """While this file exists, a `slow_sweep` waits halfway, so that a test cannot come too late."""
+    monkeypatch.setenv("HOLD", str(tmp_path / "hold"))
+    yield tmp_path / "hold"
+    (tmp_path / "hold").unlink(missing_ok=True)
 
 
 def slow_sweep(output, *more):
@@ -198,7 +212,8 @@ def slow_sweep(output, *more):
     write_csv("in.csv", time=[0, 1], **{"joint.drive_torque": [0, 60]})
     parts = {"joint": "friction_joint", "slow": str(write("slow.py", SLOW))}
     system(parts, ["joint.w_r -> slow.a"], stop=1, step=1, input="in.csv")
-    arguments = ["sweep", "system.toml", "--vary", "joint.inertia=1:2:100", "-o", output, *more]
+    vary = ["--vary", "slow.late=0,1", "--vary", "joint.inertia=1:2:50"]
+    arguments = ["sweep", "system.toml", *vary, "-o", output, *more]
     return subprocess.Popen([*MBD, *arguments], stderr=subprocess.PIPE, text=True)
 
 
@@ -212,6 +227,15 @@ def has_rows(name):
     return lambda: Path(name).exists() and len(rows_of(name)) > 3
 
 
+@contextmanager
+def suspended(process):
+    psutil.Process(process.pid).suspend()
+    try:
+        yield
+    finally:
+        psutil.Process(process.pid).resume()
+
+
 def finish(process):
     errors = process.communicate(timeout=120)[1]
     assert process.returncode == 0, errors
@@ -219,12 +243,14 @@ def finish(process):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_an_interrupted_sweep_keeps_its_rows_and_resumes():
+def test_an_interrupted_sweep_keeps_its_rows_and_resumes(hold):
     finish(slow_sweep("whole.csv"))
+    hold.touch()
     process = slow_sweep("rows.csv", "--jobs", "1")
     wait_for(has_rows("rows.csv"), process)
     process.send_signal(signal.SIGINT)
     assert "The same command resumes it" in process.communicate()[1]
+    hold.unlink()
     kept = rows_of("rows.csv")
     assert process.returncode == 130
     assert kept == rows_of("whole.csv")[: len(kept)] != rows_of("whole.csv")
@@ -232,6 +258,18 @@ def test_an_interrupted_sweep_keeps_its_rows_and_resumes():
         journal.write('[{"joint.angle": 0.1')  # as a power cut leaves it
     assert f"Resuming after {len(kept)} cases" in finish(slow_sweep("rows.csv"))
     assert Path("rows.csv").read_bytes() == Path("whole.csv").read_bytes()
+
+
+def test_the_time_that_a_sweep_is_suspended_counts_against_no_case(hold):
+    hold.touch()
+    process = slow_sweep("rows.csv", "--jobs", "1", "--timeout", "8s")
+    wait_for(lambda: hold.with_name("held").exists(), process)
+    with suspended(process):
+        time.sleep(8)
+    time.sleep(0.2)
+    hold.unlink()
+    finish(process)
+    assert [row["error"] for row in rows_of("rows.csv")] == [""] * 100
 
 
 def test_a_sweep_starts_afresh_if_a_file_that_a_case_read_has_changed(tmp_path):
@@ -257,7 +295,9 @@ def test_another_sweep_does_not_take_up_old_rows():
     assert mbdcore.sweep(humps(), {"a": [0.2]}, output="rows.csv", step=1)["y"] == 0.96
 
 
-def test_dask_gives_the_local_rows_even_when_a_worker_or_the_scheduler_is_killed(tmp_path):
+def test_dask_gives_the_local_rows_even_when_a_worker_or_the_scheduler_is_killed(
+    tmp_path, hold, monkeypatch
+):
     def start(name, *arguments):
         """In its own folder, with its own cache, and no way to find the client's files."""
         home = tmp_path / name
@@ -277,18 +317,24 @@ def test_dask_gives_the_local_rows_even_when_a_worker_or_the_scheduler_is_killed
         scheduler = start("scheduler", "scheduler", "--port", "0", "--scheduler-file", card)
         wait_for(lambda: card.exists() and card.read_text().endswith("}"), scheduler)
         address = json.loads(card.read_text())["address"]
-        workers = [start(n, "worker", address, "--no-nanny", "--nthreads", "1") for n in "ab"]
+        workers = {n: start(n, "worker", address, "--no-nanny", "--nthreads", "1") for n in "ab"}
+        hold.touch()
         process = slow_sweep("dask.csv", "--scheduler", address)
         wait_for(has_rows("dask.csv"), process)
-        wait_for(lambda: list(tmp_path.glob("a/mbd-*")), process)  # it has taken cases
-        workers[0].kill()
+        workers[next(tmp_path.glob("[ab]/mbd-*")).parent.name].kill()  # one that has taken cases
         assert len(rows_of("dask.csv")) < 100
+        hold.unlink()
         finish(process)
+        hold.touch()
+        # Dask logs a traceback if it has a message to send as the connection goes.
+        monkeypatch.setenv("DASK_DISTRIBUTED__CLIENT__HEARTBEAT", "1ms")
         process = slow_sweep("lost.csv", "--scheduler", address)
         wait_for(has_rows("lost.csv"), process)
-        scheduler.kill()
+        with suspended(process):
+            scheduler.kill()
+            time.sleep(0.1)
         errors = process.communicate(timeout=120)[1]
-    assert (process.returncode, "Traceback" in errors) == (1, False)
+    assert (process.returncode, "Traceback" in errors) == (1, False), errors
     assert f"scheduler {address} is lost. lost.csv holds the rows so far" in errors
     assert rows_of("lost.csv") == rows_of("local.csv")[: len(rows_of("lost.csv"))]
     assert Path("dask.csv").read_bytes() == Path("local.csv").read_bytes()
