@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mbdcore.cosim.backends.interface import Value
 from mbdcore.cosim.rows import RowBuffer
 from mbdcore.errors import MbdError
+from mbdcore.host.patience import AwakeClock
 from mbdcore.host.shared_memory import SharedMemory
 from mbdcore.host.worker import Worker, WorkerDied, start_worker
 from mbdcore.host.worker_side import Channel
@@ -22,7 +23,7 @@ _SHARED_ROWS = 64
 
 
 class TimeLimits(NamedTuple):
-    """In seconds of wall time."""
+    """In seconds of wall time, less any for which the sweep was suspended."""
 
     case: float = 3600.0
     step: float = 60.0
@@ -119,16 +120,15 @@ class _Runner:
 
     def _answer(self, worker: Worker, limits: TimeLimits, buffer: RowBuffer | None) -> Any:
         """None if the worker has returned instead."""
-        began = stepped_at = time.monotonic()
-        steps = None
+        clock, stepped_at, steps = AwakeClock(), 0.0, None
         while not self._stop.is_set():
             message = worker.receive(_POLL_SECONDS)
             if message is not None or worker.has_returned:
                 return message
-            now = time.monotonic()
+            now = clock.now()
             if buffer and buffer.state["steps"][0] != steps:
                 steps, stepped_at = int(buffer.state["steps"][0]), now
-            if now - began > limits.case:
+            if now > limits.case:
                 raise _OutOfTime(f"passed the time limit of {limits.case:g} s for a case")
             if now - stepped_at > limits.step:
                 raise _OutOfTime(f"passed the time limit of {limits.step:g} s for a step")
