@@ -14,7 +14,7 @@ from mbdcore.fmi.source import model_source
 from mbdcore.fmi.version_resource import version_resource
 from mbdcore.host.cache import cache_folder, cached_file, digest
 from mbdcore.host.platforms import Platform
-from mbdcore.host.toolchain import compile_library
+from mbdcore.host.toolchain import compile_library, write_objects
 from mbdcore.kernel.jit import fingerprint
 from mbdcore.kernel.library import lowering_digest
 from mbdcore.model.variant import Variant
@@ -52,11 +52,7 @@ def write_kernel_objects(variant: Variant, platform: Platform, folder: Path) -> 
         return pickle.dumps(objects.emit_objects(lower, platform))
 
     cached = from_kernels(variant, f"{platform}.pickle", emit)
-    files = []
-    for i, content in enumerate(pickle.loads(cached.read_bytes())):
-        files.append(folder / f"kernels{i}.o")
-        files[-1].write_bytes(content)
-    return files
+    return write_objects(pickle.loads(cached.read_bytes()), folder)
 
 
 def from_kernels(variant: Variant, name: str, make: Callable[["Lower"], bytes]) -> Path:

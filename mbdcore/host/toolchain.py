@@ -41,6 +41,14 @@ def run_compiler(arguments: Sequence[str | Path], platform: Platform, folder: Pa
         raise MbdError(f"The C compiler failed for {platform}:\n{reason}")
 
 
+def write_objects(objects: Sequence[bytes], folder: Path) -> list[Path]:
+    """The files for the linker."""
+    files = [folder / f"kernels{i}.o" for i in range(len(objects))]
+    for file, content in zip(files, objects, strict=True):
+        file.write_bytes(content)
+    return files
+
+
 def compile_library(
     sources: Sequence[Path], library: Path, platform: Platform, options: Sequence[str]
 ) -> None:

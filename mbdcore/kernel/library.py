@@ -11,7 +11,7 @@ import numpy as np
 
 from mbdcore.host.cache import cache_folder, cached_file, digest
 from mbdcore.host.platforms import this_platform
-from mbdcore.host.toolchain import compile_library
+from mbdcore.host.toolchain import compile_library, write_objects
 from mbdcore.kernel.jit import fingerprint
 
 _EXPORTED = """long long mbd_{role}(void *record, double h);
@@ -40,12 +40,10 @@ def load_kernels(
         _logger.info("Compiling the %s, once", name)
         export = "__declspec(dllexport)" if platform.system == "windows" else ""
         with tempfile.TemporaryDirectory() as folder:
-            files = [Path(folder, "exports.c")]
-            files[0].write_text("".join(_EXPORTED.format(role=r, export=export) for r in kernels))
-            for code in emit_objects(partial(lower, kernels, dtype), platform):
-                files.append(Path(folder, f"kernels{len(files)}.o"))
-                files[-1].write_bytes(code)
-            compile_library(files, library, platform, [])
+            exports = Path(folder, "exports.c")
+            exports.write_text("".join(_EXPORTED.format(role=r, export=export) for r in kernels))
+            objects = emit_objects(partial(lower, kernels, dtype), platform)
+            compile_library([exports, *write_objects(objects, Path(folder))], library, platform, [])
 
     key = digest(list(kernels), fingerprint(kernels.values()), dtype.descr, lowering_digest())
     file = cache_folder("libraries", key, str(platform)) / f"mbd_{name}{platform.library_suffix}"

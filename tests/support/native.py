@@ -7,7 +7,7 @@ from mbdcore.errors import MbdError
 from mbdcore.fmi.native import write_kernel_objects
 from mbdcore.host.platforms import this_platform
 from mbdcore.host.scratch import ScratchFolder
-from mbdcore.host.toolchain import compile_library
+from mbdcore.host.toolchain import compile_library, write_objects
 from mbdcore.kernel.lowering.objects import emit_objects
 from mbdcore.kernel.lowering.portable import lower
 from mbdcore.model import OK, Instance
@@ -31,8 +31,7 @@ def _linked(scratch, roles):
 
 def compiled(kernels, dtype):
     scratch = ScratchFolder()
-    for i, content in enumerate(emit_objects(partial(lower, kernels, dtype), this_platform())):
-        (scratch.path / f"{i}.o").write_bytes(content)
+    write_objects(emit_objects(partial(lower, kernels, dtype), this_platform()), scratch.path)
     return _linked(scratch, kernels)
 
 
