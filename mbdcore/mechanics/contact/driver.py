@@ -21,7 +21,14 @@ import math
 from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.contact.collision import mark_island, resolve_impact
-from mbdcore.mechanics.contact.constraints import begin_impulses, impulse_work, push, row_speed
+from mbdcore.mechanics.contact.constraints import (
+    begin_impulses,
+    impulse_work,
+    push,
+    row_speed,
+    row_speeds,
+    store_axial,
+)
 from mbdcore.mechanics.contact.coulomb import slides_on
 from mbdcore.mechanics.contact.data import (
     AXES,
@@ -131,18 +138,18 @@ def kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> None:
     """Apply the contacts' impulses over half a step, dt, to `velocity`."""
     aim_kick(problem, velocity, dt, closing)
     solve_impulses(problem, velocity)
-    finish_kick(problem, velocity, dt)
 
 
 @kernel
 def aim_kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> None:
-    """Set the rows' laws and guess their `impulse`, without changing `velocity`.
+    """Set the rows' laws, guess their `impulse`, and apply the damping of rocking to `velocity`.
 
     The opening kick aims at the gaps and slips as the drift after it will leave them.
     """
     inline()
     count, ahead = problem.status.row_count, 0.0 if closing else dt
     begin_impulses(problem, velocity)
+    rocks = 0
     for slot in range(count):
         row = problem.rows[slot]
         contact = problem.contacts[row.contact]
@@ -153,22 +160,15 @@ def aim_kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> No
             guess = _aim_spring(problem.laws[contact.law], contact, row, dt, closing)
         else:
             guess = _aim_rigid(problem.status, contact, row, dt, closing)
-        row.impulse[NORMAL] = guess
+        row.impulse[NORMAL], rocks = guess, rocks | row.used[ROCKING]
         if row.friction > 0.0:
             store(row.impulse, _guess_friction(contact, row, dt, closing), TANGENT)
             # Friction must stop the slip at the middle of the drift, to be of second order.
             for i in range(0 if closing else 2):
                 rate = dot(load(contact.directions[TANGENT + i]), load(contact.slip_rate))
                 row.slip_target[i] = -dt * rate
-
-
-@kernel
-def finish_kick(problem: Problem, velocity: Floats, dt: float) -> None:
-    """The rest of `kick`, once its impulses are solved for."""
-    inline()
-    for slot in range(problem.status.row_count):
-        if problem.rows[slot].used[ROCKING]:
-            _damp_rocking(problem, slot, velocity, dt)
+    if rocks:
+        _damp_rocking(problem, velocity, dt)
 
 
 @kernel
@@ -223,8 +223,20 @@ def _guess_friction(contact: Contact, row: Row, dt: float, closing: bool) -> Vec
 
 
 @kernel
-def _damp_rocking(problem: Problem, slot: int, velocity: Floats, dt: float) -> None:
+def _damp_rocking(problem: Problem, velocity: Floats, dt: float) -> None:
+    """This comes before friction. After it, it would leave a slip, and a much shorter step would
+    stop that with a spike of force.
+    """
     out_of_line()
+    for slot in range(problem.status.row_count):
+        if problem.rows[slot].used[ROCKING]:
+            _damp_row(problem, slot, velocity, dt)
+    for slot in range(problem.status.row_count):
+        store_axial(problem.rows[slot].speed_before, row_speeds(problem, slot, velocity))
+
+
+@kernel
+def _damp_row(problem: Problem, slot: int, velocity: Floats, dt: float) -> None:
     row = problem.rows[slot]
     contact = problem.contacts[row.contact]
     spread, most = damping_spread(contact.lean, contact.radius), math.inf

@@ -155,7 +155,6 @@ def kick(m: Model, d: Data, dt: float, closing: bool) -> None:
         solve_many_rows(m, d, speeds)
     else:
         solve_impulses(d.contact, speeds)
-    driver.finish_kick(d.contact, speeds, dt)
     if d.has_drives or carrier_moves(d):
         _pass_on(m, d, KICK)
 
