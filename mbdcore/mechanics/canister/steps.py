@@ -2,6 +2,7 @@
 
 import math
 
+from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import Floats, kernel
 from mbdcore.mechanics.canister.body import drift, mobility_bound, precession
 from mbdcore.mechanics.canister.contacts import (
@@ -11,7 +12,7 @@ from mbdcore.mechanics.canister.contacts import (
     measure_motion,
 )
 from mbdcore.mechanics.canister.contents import hold_contents_peaks
-from mbdcore.mechanics.canister.data import SLING, Body, Canister, Contacts
+from mbdcore.mechanics.canister.data import NOSE, SLING, TAIL, Body, Canister, Contacts
 from mbdcore.mechanics.canister.ends import shoulder_of
 from mbdcore.mechanics.canister.ground import hold_ground_share
 from mbdcore.mechanics.canister.obstacles import (
@@ -23,16 +24,20 @@ from mbdcore.mechanics.canister.progress import STILL
 from mbdcore.mechanics.contact.data import NORMAL, TWIST
 from mbdcore.mechanics.contact.driver import collide, commit_kick, kick
 from mbdcore.mechanics.contact.impact_log import follow_impacts
-from mbdcore.mechanics.contact.step_size import step_limits
+from mbdcore.mechanics.contact.sharing import share_friction
+from mbdcore.mechanics.contact.step_size import slip_stop_step, step_limits
 from mbdcore.numerics.vectors import ZERO, add_scaled, dot, load, norm
 
 _LONGEST_STEP = 0.1
 _MOST_REPEATS = 7
+_HEAVY = 0.02
+"""Per the peak force so far. The friction of a lighter contact hardly adds to a peak."""
 
 
 @kernel
 def take_step(canister: Canister, body: Body, problem: Contacts, h: float) -> None:
     """Advance `body` and `problem` by h: a half kick, an exact drift and a half kick."""
+    inline()
     if problem.status.row_count:
         if not problem.is_anticipated:
             problem.is_anticipated = True
@@ -44,11 +49,14 @@ def take_step(canister: Canister, body: Body, problem: Contacts, h: float) -> No
     find_contacts(canister, body, problem)
     if problem.status.row_count:
         _half_kick(canister, body, problem, 0.5 * h, True)
+        if canister.plastic:
+            share_friction(problem, problem.contacts[NOSE], problem.contacts[TAIL])
     hold_peaks(canister, body, problem)
 
 
 @kernel
 def _half_kick(canister: Canister, body: Body, problem: Contacts, dt: float, closing: bool) -> None:
+    out_of_line()
     kick(problem, body.velocity[: canister.freedoms], dt, closing)
     commit_kick(problem, body.velocity[: canister.freedoms], dt)
     if problem.contacts[SLING].touching:
@@ -100,6 +108,8 @@ def plan_step(
     if canister.rigid and collide(problem, body.velocity[:], body.time, table):
         measure_motion(canister, body, problem)
     to_touch, for_kicks = step_limits(problem)
+    if canister.contents.mass > 0.0 or canister.plastic:
+        for_kicks = slip_stop_step(problem, for_kicks, _HEAVY * body.peak_force)
     h, normal = min(to_touch, for_kicks, _LONGEST_STEP), load(canister.ground[0])
     if canister.has_obstacles:
         h = min(h, obstacle_step(canister, body, problem))

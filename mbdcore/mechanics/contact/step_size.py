@@ -2,7 +2,7 @@
 
 import math
 
-from mbdcore.kernel.hints import inline
+from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import kernel
 from mbdcore.mechanics.contact.block import block_of, block_times, symmetric_times
 from mbdcore.mechanics.contact.constraints import load_axial
@@ -28,7 +28,7 @@ from mbdcore.mechanics.contact.geometry import (
     time_to_lie_flat,
 )
 from mbdcore.mechanics.contact.normal_force import tangent_stiffness
-from mbdcore.numerics.vectors import cross, dot, load, norm
+from mbdcore.numerics.vectors import cross, dot, load, norm, sub
 
 HIGHEST_RATE = 5e6
 """In rad/s. Resting on a stiffer contact would take tens of millions of steps a second."""
@@ -117,7 +117,37 @@ def _time_to_slip_stop(contact: Contact, row: Row) -> float:
     """Friction may reverse there, and a step across that would be of first order."""
     slip = load(row.speed_after, TANGENT)
     slowing = -dot(slip, block_times(block_of(row), load_axial(contact.forces))[1])
-    return dot(slip, slip) / slowing if slowing > 0.0 else math.inf
+    return _sooner(contact, dot(slip, slip) / slowing) if slowing > 0.0 else math.inf
+
+
+@kernel
+def _sooner(contact: Contact, time: float) -> float:
+    """When friction that grows with its spring has done what it would take `time` for as it is."""
+    inline()
+    if contact.crushes or not contact.approach > 0.0 > contact.gap:
+        return time
+    return 2.0 * time / (1.0 + math.sqrt(1.0 - 2.0 * time * contact.approach / contact.gap))
+
+
+@kernel
+def slip_stop_step(problem: Problem, h: float, least_force: float) -> float:
+    """Shorten h to close in on the next stop of a slip, among rows that press with `least_force`.
+
+    Friction jumps there, so a load often peaks just before. With several rows the stop is
+    foreseen from the last kick, in which all of them acted.
+    """
+    out_of_line()
+    shortest = h
+    for slot in range(problem.status.row_count):
+        row = problem.rows[slot]
+        contact = problem.contacts[row.contact]
+        force, slip = contact.forces[NORMAL], load(row.speed_after, TANGENT)
+        slowing = dot(slip, sub(load(row.speed_before, TANGENT), slip))
+        creep = 1e-3 * row.delassus[NORMAL, NORMAL] * row.impulse[NORMAL]  # or the solver's noise
+        if force > least_force and slowing > 0.0 and dot(slip, slip) > creep * creep:
+            time = _sooner(contact, dot(slip, slip) / slowing * row.impulse[NORMAL] / force)
+            shortest = min(shortest, _end_on(problem.status, h, 0.5 * time, 0.02))
+    return shortest
 
 
 @kernel
