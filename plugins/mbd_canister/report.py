@@ -16,11 +16,13 @@ from mbdcore.model.views import (
     Scene,
     Solid,
     TableView,
+    Verdict,
     View,
     ledger_verdict,
 )
 
 STANDARD_GRAVITY = 9.80665
+_CHAOTIC_RESTITUTION = 0.7
 _ENERGIES = ("kinetic_energy", "potential_energy", "stored_energy", "dissipated_energy")
 
 
@@ -31,6 +33,7 @@ def views(run: Recording) -> list[View]:
     plots += [["sling_force"]] if run.final.get("peak_sling_force") else []
     shown: list[View] = [
         *ledger_verdict(run, _ENERGIES, ["carrier_work"]),
+        *_rattling_verdict(run),
         ReportSection(plots=[*plots, ["clearance"], ["velocity"]]),
         PlotView("Energy ledger", "energy", list(fields_of(Ledger))),
     ]
@@ -39,6 +42,18 @@ def views(run: Recording) -> list[View]:
     if {"position", "axis", "roll_angle"} <= set(run.history):
         shown.append(_scene(run))
     return shown + load_views(run)
+
+
+def _rattling_verdict(run: Recording) -> list[Verdict]:
+    rebound = run.final.get("contents_restitution", -1)
+    rebound = run.final.get("restitution", 1) if rebound < 0 else rebound
+    if not (run.final.get("contents_mass") and rebound > _CHAOTIC_RESTITUTION):
+        return []
+    finding = (
+        f"With a restitution of {rebound:g} they can rattle chaotically. Peaks after the first "
+        "impact are then samples, not bounds. Supply contents_restitution."
+    )
+    return [Verdict("Contents", finding)]
 
 
 def _impact_table(run: Recording) -> TableView:

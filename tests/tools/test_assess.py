@@ -12,6 +12,7 @@ import mbdcore
 from mbdcore import MbdError
 from mbdcore.cli.commands import app
 from mbdcore.tools.assess.drops import normal_height
+from mbdcore.tools.assess.package import load_package
 from support import write
 from support.reports import Report
 
@@ -84,6 +85,22 @@ def test_a_limiter_that_is_used_up_fails_the_command_and_makes_its_loads_lower_b
     rows = [row for row in rows_of("table.csv") if row["drop"] == "9 m drop"]
     assert any(row["load"] == "failed" for row in rows)
     assert all("lower bound" in row["remark"] for row in rows if row["load"] != "failed")
+
+
+@pytest.mark.parametrize(
+    ("values", "is_chaotic"),
+    [
+        ({"contents_mass": 5e3}, True),
+        ({"contents_mass": 5e3, "restitution": 0.3, "contents_restitution": 0.9}, True),
+        ({"contents_mass": 5e3, "contents_restitution": 0.3}, False),
+        ({"contents_mass": 5e3, "restitution": 0.3}, False),
+        ({}, False),
+    ],
+)
+def test_contents_that_hardly_lose_energy_are_said_to_rattle(values, is_chaotic):
+    assert ("chaotic" in str(load_package("drop_end", values).cautions())) == is_chaotic
+    mbdcore.run("drop_end", values, stop=0.01, report="report.html")
+    assert ("Contents" in Report().verdicts) == is_chaotic
 
 
 def test_the_normal_drop_is_lower_for_a_heavier_package():

@@ -20,6 +20,7 @@ _SET_BY_DROPS = (
 )
 """How the names begin that describe one event, and not the package."""
 _MOST_FOR_CRUSH_TEST = 500.0
+_CHAOTIC_RESTITUTION = 0.7
 _YIELDING_GROUND = ("ground_stiffness", "ground_yield_force", "ground_hardening")
 
 
@@ -108,6 +109,13 @@ class Package:
         if bare and self["restitution"] == 1 and not is_plastic:
             cautions.append(
                 "With restitution = 1 a bare end loses no energy, so later impacts are overstated."
+            )
+        rebound = self["contents_restitution"]
+        rebound = self["restitution"] if rebound < 0 else rebound
+        if self["contents_mass"] and rebound > _CHAOTIC_RESTITUTION:
+            cautions.append(
+                f"With a restitution of {rebound:g} the contents can rattle chaotically. Loads "
+                "after the first impact are then samples, not bounds. Supply contents_restitution."
             )
         if unused := dict.fromkeys(map(self.variant.whole_name, self.defaults(unyielding=False))):
             cautions.append(f"The drops set these in place of the recipe: {', '.join(unused)}.")
