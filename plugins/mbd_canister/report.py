@@ -8,6 +8,7 @@ from mbd_canister.target_views import STRUCK, target_solids
 from mbd_canister.variables import Ledger
 from mbdcore.io.files import ReportSection
 from mbdcore.kernel.jit import Floats
+from mbdcore.mechanics.canister.rattling import rattling_caution
 from mbdcore.mechanics.contact import impact_log as log
 from mbdcore.model import fields_of
 from mbdcore.model.views import (
@@ -22,7 +23,6 @@ from mbdcore.model.views import (
 )
 
 STANDARD_GRAVITY = 9.80665
-_CHAOTIC_RESTITUTION = 0.7
 _ENERGIES = ("kinetic_energy", "potential_energy", "stored_energy", "dissipated_energy")
 
 
@@ -45,15 +45,12 @@ def views(run: Recording) -> list[View]:
 
 
 def _rattling_verdict(run: Recording) -> list[Verdict]:
-    rebound = run.final.get("contents_restitution", -1)
-    rebound = run.final.get("restitution", 1) if rebound < 0 else rebound
-    if not (run.final.get("contents_mass") and rebound > _CHAOTIC_RESTITUTION):
-        return []
-    finding = (
-        f"With a restitution of {rebound:g} they can rattle chaotically. Peaks after the first "
-        "impact are then samples, not bounds. Supply contents_restitution."
+    caution = rattling_caution(
+        run.final.get("contents_mass", 0),
+        run.final.get("contents_restitution", -1),
+        run.final.get("restitution", 1),
     )
-    return [Verdict("Contents", finding)]
+    return [Verdict("Contents", caution)] if caution else []
 
 
 def _impact_table(run: Recording) -> TableView:

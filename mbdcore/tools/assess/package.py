@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mbdcore.errors import MbdError
+from mbdcore.mechanics.canister.rattling import rattling_caution
 from mbdcore.model import Variant
 from mbdcore.targets.recipes import Target, is_model, load_variant, locate
 
@@ -20,7 +21,6 @@ _SET_BY_DROPS = (
 )
 """How the names begin that describe one event, and not the package."""
 _MOST_FOR_CRUSH_TEST = 500.0
-_CHAOTIC_RESTITUTION = 0.7
 _YIELDING_GROUND = ("ground_stiffness", "ground_yield_force", "ground_hardening")
 
 
@@ -110,13 +110,10 @@ class Package:
             cautions.append(
                 "With restitution = 1 a bare end loses no energy, so later impacts are overstated."
             )
-        rebound = self["contents_restitution"]
-        rebound = self["restitution"] if rebound < 0 else rebound
-        if self["contents_mass"] and rebound > _CHAOTIC_RESTITUTION:
-            cautions.append(
-                f"With a restitution of {rebound:g} the contents can rattle chaotically. Loads "
-                "after the first impact are then samples, not bounds. Supply contents_restitution."
-            )
+        if rattling := rattling_caution(
+            self["contents_mass"], self["contents_restitution"], self["restitution"]
+        ):
+            cautions.append(rattling)
         if unused := dict.fromkeys(map(self.variant.whole_name, self.defaults(unyielding=False))):
             cautions.append(f"The drops set these in place of the recipe: {', '.join(unused)}.")
         if self["ground_stiffness"]:
