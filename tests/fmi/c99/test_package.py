@@ -140,9 +140,6 @@ def assert_matches_binary(fmu, host, library, same_c_library=True):
         peak = np.maximum(peak, 1e-3 * peak.max())
     allowed = (1e-9 if same_c_library else 1e-7) * peak
     names = np.array([v.name for v in fmu.real_outputs() for _ in np.ndindex(v.shape or ())])
-    if fmu.model == "transport_cask" and not same_c_library:
-        # While both ends stick, rounding decides how they share the friction along the axis.
-        allowed[np.isin(names, ["axial_force", "shear_force", "bending_moment"])] *= 1e4
     assert not list(names[~(error <= allowed)])
 
 
