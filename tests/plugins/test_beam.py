@@ -347,3 +347,18 @@ def test_a_cap_on_the_steps_leaves_a_taut_beam_stable():
 def test_absurdly_many_steps_are_an_error(values, step):
     with pytest.raises(MbdError, match="absurdly many internal steps"):
         mbdcore.run("sliding_beam", values, stop=10 * step, step=step)
+
+
+def test_reading_outputs_changes_no_bit_as_the_slider_leaves_the_tip():
+    variant = configure(load_model("sliding_beam"), {"slider_max": 1, "gravity": 9.81})
+    results = []
+    for reads in (False, True):
+        beam = Instance(variant)
+        for step in range(60):
+            speed = -0.1 * (step >= 5)
+            beam.set("slider_position", LENGTH + speed * 1e-4 * (step - 5), speed)
+            beam.step(1e-4)
+            if reads:
+                assert beam["slider_location"] <= LENGTH
+        results.append([beam["slider_force"], *beam["shape"]])
+    assert results[0] == results[1]

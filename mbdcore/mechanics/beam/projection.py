@@ -20,6 +20,7 @@ from mbdcore.mechanics.beam.elements import (
 )
 from mbdcore.mechanics.beam.loads import Beam, point_count
 from mbdcore.mechanics.beam.oscillators import Oscillators, add_point_mass
+from mbdcore.numerics.linear import fill
 
 RESIDUAL_DEGREE = 6
 """A flexibility is a product of two cubic shapes."""
@@ -75,7 +76,7 @@ class State(Sized):
     """By stage."""
     residual_slope_powers: Annotated[Floats, (3, RESIDUAL_DEGREE)]
     elements: Annotated[Floats, 3]
-    """Each stage's element."""
+    """Each stage's element, or -1 before it has one."""
     own_compliance: Annotated[Floats, (3, RESIDUAL_DEGREE + 1)]
     """The diagonal of `compliance`'s S."""
     like_steps: int
@@ -188,8 +189,7 @@ def project(beam: Beam, tables: Tables, state: State, scratch: Scratch) -> None:
         for i in range(count):
             state.point_shapes[point, i] = mode_value(basis.shapes, i, element, weights)
             state.point_moments[point, i] = mode_value(basis.moments, i, element, weights)
-    for k in range(3):
-        _enter_element(beam, tables, state, k, 0.0)
+    fill(state.elements, -1.0)
 
 
 @vector_kernel
@@ -213,6 +213,8 @@ def locate_slider(beam: Beam, tables: Tables, state: State, k: int) -> float:
 def _enter_element(beam: Beam, tables: Tables, state: State, k: int, along: float) -> None:
     out_of_line()
     element = min(max(int(along), 0), len(tables.residual) - 1)
+    if element == state.elements[k]:  # the slider is at the very tip
+        return
     state.elements[k], state.like_steps = element, 0
     for power in range(RESIDUAL_DEGREE + 1):
         state.residual_powers[k, power] = tables.residual[element, power] / beam.bending_scale
