@@ -287,7 +287,8 @@ class Data(Directory):
     contact: Contacts
     contact_motions: Annotated[Array[ContactMotion], "geometries"]
     limiters: Array[Limiter]
-    speed_jump: Annotated[Floats, "freedoms", SCRATCH]
+    speed_jump: Annotated[Floats, "freedoms", SCRATCH]  # in a drift, the opening kick's
+    ripple: float  # the share of that in the speeds of an explicit stage, and otherwise 0
     impacts: Annotated[Floats, f"logged_impacts {COLUMNS}"]
     # active_set
     active_axes: Annotated[Integers, "active_axes 2", SCRATCH]  # each one's slot and axis

@@ -24,6 +24,8 @@ def explicit_step(m: Model, d: Data, t: float, h: float) -> int:
         copy(d.rates, d.stages[stage - 1])
         add_multiple(d.error, h * KUTTA_38.error_weights[stage - 1], d.rates)
         combine_stages(d, KUTTA_38.matrix[stage, :stage], h)
+        if d.kicking:
+            d.ripple = 1.0 - 2.0 * KUTTA_38.nodes[stage]
         status = evaluate(m, d, t + KUTTA_38.nodes[stage] * h, stage == _STAGES)
         if status != OK:
             return status

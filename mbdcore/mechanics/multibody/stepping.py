@@ -32,6 +32,7 @@ from mbdcore.mechanics.multibody.progress import (
     blame_inertia,
     judge_progress,
 )
+from mbdcore.mechanics.multibody.ripple import note_kick
 from mbdcore.mechanics.multibody.rosenbrock import implicit_step, keep_trend
 from mbdcore.mechanics.multibody.runge_kutta import error_norm, explicit_step
 from mbdcore.mechanics.multibody.stiffness import (
@@ -151,6 +152,8 @@ def _drift(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, flo
         error, worst = structural.structural_error(m, d, h) if status == OK else (math.inf, status)
     else:
         if d.kicking:
+            note_kick(d)
+            d.ripple = 1.0
             refresh_speeds(m, d, t)
         if method == EXPLICIT:
             status, order = explicit_step(m, d, t, h), KUTTA_38.error_order
@@ -158,6 +161,7 @@ def _drift(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, flo
             status, order = imex_step(m, d, t, h), imex_method(m).error_order
         else:
             status, order = implicit_step(m, d, t, h), ROS34PW2.error_order
+        d.ripple = 0.0
         error, index = error_norm(m, d)
         if method == IMEX:
             error = max(error, ledger_error(m, d))

@@ -23,6 +23,7 @@ from mbdcore.mechanics.multibody.dynamics import (
 )
 from mbdcore.mechanics.multibody.kinematics import forward_kinematics, speed_part
 from mbdcore.mechanics.multibody.model import CARRIER, FIRST_COORDINATE, LOSS, OK, WORK, Model
+from mbdcore.mechanics.multibody.ripple import note_kick
 from mbdcore.mechanics.multibody.runge_kutta import begin_step
 from mbdcore.mechanics.multibody.structural_losses import correct_losses
 from mbdcore.numerics.linear import add_multiple, copy, fill
@@ -109,8 +110,7 @@ def structural_step(m: Model, d: Data, t: float, h: float) -> int:
     """
     structure, kick = d.structure, d.speed_jump
     rates, drift, change, defect = d.stages[0], d.stages[1], d.stages[2], d.stages[3]
-    copy(speed_part(d, d.state), kick)
-    add_multiple(kick, -1.0, speed_part(d, d.kept_state))
+    note_kick(d)
     work = d.state[WORK]  # with what the drives and the carrier have put into the kick
     copy(d.kept_state, d.state)
     d.state[WORK] = work

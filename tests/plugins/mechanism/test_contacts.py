@@ -248,3 +248,32 @@ def test_random_chains_fall_without_tunnelling_or_gaining_energy(seed):
     result = run(chain, {"j0.turn.initial_velocity": random.normal(size=3)}, stop=3, step=0.01)
     assert min(result[f"p{i}.position[3]"].min() for i in (1, 2)) > -0.02
     assert_no_energy_is_gained(result, 5e-4)
+
+
+def leaning_post(damper, stiffness):
+    """It stands on a foot that friction holds against a side load, and a damper crosses it."""
+    post = Mechanism(gravity=[3, 0, -G]).body("sled").body("post", mass=2, center=Z, inertia=1)
+    keys = {
+        "joint": {"damping": 40},
+        "table": {"damping_table": [[0, 0], [1, 40]]},
+        "viscous": {"friction": {"coulomb_torque": 0, "viscous_coefficient": 40}},
+    }
+    post.joint("lift", type="prismatic", child="sled", axis=Z)
+    hinge = {"parent": "sled", "child": "post", "position": 2 * Z, "axis": Y}
+    post.joint("lean", type="revolute", **hinge, **keys.get(damper, {}))
+    if damper in ("dashpot", "bushing"):
+        far = -3 * X if damper == "dashpot" else ORIGIN
+        post.spring("damper", from_=far, to_body="post", to=ORIGIN, damping=10)
+    if damper == "rope":
+        ends = {"from_": -3 * X, "to_body": "post", "to": ORIGIN}
+        post.rope("guy", **ends, length=1, axial_stiffness=0.02, damping=10)
+    return post.contact("foot", body="post", position=ORIGIN, stiffness=stiffness, friction=0.8)
+
+
+@pytest.mark.parametrize("stiffness", [0, 1e5], ids=["rigid", "compliant"])
+@pytest.mark.parametrize("damper", ["joint", "table", "viscous", "dashpot", "bushing", "rope"])
+def test_a_damper_does_not_make_a_contact_creep(damper, stiffness):
+    result = run(leaning_post(damper, stiffness), stop=6, step=0.02, output_interval=2)
+    assert abs(result["lean.position"][3] - result["lean.position"][2]) < 1e-9
+    assert result.final["foot.force"] == pytest.approx(2 * G, rel=1e-4)
+    assert result["dissipated_energy"][3] == pytest.approx(result["dissipated_energy"][2], abs=1e-8)

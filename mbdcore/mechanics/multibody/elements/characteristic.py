@@ -11,6 +11,7 @@ from mbdcore.mechanics.multibody.description.builder import Builder
 from mbdcore.mechanics.multibody.elements.element import Element, add_damper
 from mbdcore.mechanics.multibody.kinematics import speed_part
 from mbdcore.mechanics.multibody.model import LOSS, OK, Model, Status
+from mbdcore.mechanics.multibody.ripple import steady_speed
 
 MOST_POINTS = 10_000
 NO_TABLE = -1
@@ -187,11 +188,10 @@ def _stretch(m: Model, d: Data, freedom: int) -> float:
 @kernel
 def apply(m: CharacteristicModel, d: CharacteristicData) -> int:
     for joint in m.joint_tables:
-        speed = speed_part(d, d.state)[joint.freedom]
-        drag = look_up(m, d, joint.damping_table, speed)[0]
+        drag = look_up(m, d, joint.damping_table, steady_speed(d, joint.freedom))[0]
         elastic = look_up(m, d, joint.stiffness_table, _stretch(m, d, joint.freedom))[0]
         d.efforts[joint.freedom] -= elastic + drag
-        d.rates[LOSS] += drag * speed
+        d.rates[LOSS] += drag * speed_part(d, d.state)[joint.freedom]
     return OK
 
 

@@ -18,6 +18,7 @@ from mbdcore.mechanics.multibody.description.schema import FrictionEntry
 from mbdcore.mechanics.multibody.elements.element import Element
 from mbdcore.mechanics.multibody.kinematics import is_slow, prescribed, speed_part
 from mbdcore.mechanics.multibody.model import JOINT_FRICTION, LOSS, OK, InputIndex, Model, Status
+from mbdcore.mechanics.multibody.ripple import steady_speed
 
 _STARTING = 1e-6  # an acceleration above rounding, in rad or sizes per s²
 
@@ -141,7 +142,7 @@ def holding_effort(d: Data, j: int, geometry: int) -> float:
 def _drag(m: Model, d: Data, f: Friction) -> tuple[float, float]:
     """The friction and its derivative by the speed. Sets the bound of its row, in `d.locks`."""
     inline()
-    lock, speed = d.locks[f.freedom], speed_part(d, d.state)[f.freedom]
+    lock, speed = d.locks[f.freedom], steady_speed(d, f.freedom)
     scale, breakaway = max(d.present_inputs[f.scale], 0.0), max(f.breakaway, f.coulomb)
     if f.exact_stick:
         slides = not is_slow(m, d, f.freedom) if lock.led else lock.sliding

@@ -136,6 +136,11 @@ def apply(m: Model, d: Data) -> int:
         if d.armature[j] > 0.0:  # the armature takes the part that goes with the acceleration
             drag = m.damping[j] * d.stage_speeds[j] + d.armature[j] * d.particular[j]
         d.efforts[j] += drive - drag - freedom.stiffness * stretch
+    # As by `steady_speed`, which would slow the loop above where nothing touches.
+    for j in range(len(m.damping) if d.ripple != 0.0 else 0):
+        relief = m.damping[j] * d.ripple * d.speed_jump[j]
+        d.efforts[j] += relief
+        loss -= relief * speeds[j]
     d.rates[k.WORK] += power
     d.rates[k.LOSS] += loss
     return k.OK

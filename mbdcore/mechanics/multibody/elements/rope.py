@@ -14,6 +14,7 @@ from mbdcore.mechanics.multibody.elements.route import RouteData, RouteModel, me
 from mbdcore.mechanics.multibody.elements.spring import Tension, track_tension
 from mbdcore.mechanics.multibody.kinematics import add_jacobian, speed_part, velocity_at
 from mbdcore.mechanics.multibody.model import OK, UNSTATED, WORK, InputIndex, Status
+from mbdcore.mechanics.multibody.ripple import ripple_at
 from mbdcore.mechanics.multibody.rnea import exert
 from mbdcore.numerics.follower import Follower, plan_motion, start_motion
 from mbdcore.numerics.speed_limit import SpeedLimit, limit_speed
@@ -233,12 +234,13 @@ def apply(m: RopeModel, d: RopeData) -> int:
             sheave, frame = d.sheave_states[j], d.frames[m.sheaves[j].link]
             rate += dot(load(sheave.gradient.linear), velocity_at(frame, load(sheave.center)))
             rate += dot(load(sheave.gradient.angular), load(frame.spin))
+        steady = rate if d.ripple == 0.0 else rate - _ripple_in(m, d, rope)
         result.rate, result.damping = rate, rope.damping
         if 0.0 < rope.damping < 2.0 * UNSTATED:
             # Twice the damping while it unloads and none while it loads, so no peak is lowered.
             critical = 2.0 * math.sqrt(rope.axial_stiffness / length * elastic / _GRAVITY)
-            result.damping = 2.0 * rope.damping_ratio * critical if rate < 0.0 else 0.0
-        tension = max(elastic + result.damping * rate, 0.0) if result.stretch > 0.0 else 0.0
+            result.damping = 2.0 * rope.damping_ratio * critical if steady < 0.0 else 0.0
+        tension = max(elastic + result.damping * steady, 0.0) if result.stretch > 0.0 else 0.0
         if result.is_running and 0.0 < rope.breaking_force < tension:
             # The error control ends a step at this kink. A plateau could hide within a step.
             tension = 0.9 * rope.breaking_force + 0.1 * tension
@@ -253,6 +255,18 @@ def apply(m: RopeModel, d: RopeData) -> int:
         d.rates[rope.wound_stretch] = unstretched - drum_speed
         d.rates[WORK] -= (tension + (tension - 0.5 * elastic) * strain) * paying
     return OK
+
+
+@kernel
+def _ripple_in(m: RopeModel, d: RopeData, rope: Rope) -> float:
+    """In the rate at which its route lengthens."""
+    rate = 0.0
+    for j in range(rope.first, rope.end):
+        sheave = d.sheave_states[j]
+        spin, velocity = ripple_at(m, d, m.sheaves[j].link, load(sheave.center))
+        rate += dot(load(sheave.gradient.linear), velocity)
+        rate += dot(load(sheave.gradient.angular), spin)
+    return rate
 
 
 @kernel

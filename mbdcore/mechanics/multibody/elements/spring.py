@@ -19,6 +19,7 @@ from mbdcore.mechanics.multibody.elements.characteristic import (
 from mbdcore.mechanics.multibody.elements.element import Element, add_damper
 from mbdcore.mechanics.multibody.kinematics import add_jacobian, place_of, velocity_at
 from mbdcore.mechanics.multibody.model import OK, Pair, Status
+from mbdcore.mechanics.multibody.ripple import ripple_at
 from mbdcore.mechanics.multibody.rnea import exert
 from mbdcore.numerics.rotations import diagonal_and_skew
 from mbdcore.numerics.vectors import ZERO, Vector, add_scaled, dot, norm, scale, sub
@@ -114,11 +115,14 @@ def apply(m: SpringModel, d: SpringData) -> int:
         parting = sub(
             velocity_at(d.frames[spring.other], far), velocity_at(d.frames[spring.link], near)
         )
-        result = d.spring_results[i]
+        result, steady = d.spring_results[i], parting
+        if d.ripple != 0.0:
+            at_near = ripple_at(m, d, spring.link, near)[1]
+            steady = sub(parting, sub(ripple_at(m, d, spring.other, far)[1], at_near))
         result.stiffness, result.damping = spring.stiffness, spring.damping
         if _has_line(spring):
             along = scale(1.0 / length, line) if length > 0.0 else ZERO
-            stretch, rate = length - spring.rest_length, dot(along, parting)
+            stretch, rate = length - spring.rest_length, dot(along, steady)
             elastic, stiffness, energy = look_up(m, d, spring.stiffness_table, stretch)
             drag, damping, _ = look_up(m, d, spring.damping_table, rate)
             result.stiffness = max(spring.stiffness + stiffness, 0.0)
@@ -130,10 +134,11 @@ def apply(m: SpringModel, d: SpringData) -> int:
                 tension = max(tension, 0.0)
                 if stretch <= 0.0:
                     elastic = tension = result.energy = 0.0
-            force, d.rates[spring.loss] = scale(tension, along), (tension - elastic) * rate
+            force = scale(tension, along)
+            d.rates[spring.loss] = (tension - elastic) * dot(along, parting)
         else:
-            force = add_scaled(scale(spring.stiffness, line), spring.damping, parting)
-            tension, d.rates[spring.loss] = norm(force), spring.damping * dot(parting, parting)
+            force = add_scaled(scale(spring.stiffness, line), spring.damping, steady)
+            tension, d.rates[spring.loss] = norm(force), spring.damping * dot(steady, parting)
             result.energy = 0.5 * spring.stiffness * length * length
         exert(d, spring.link, near, force, ZERO)
         exert(d, spring.other, far, scale(-1.0, force), ZERO)
