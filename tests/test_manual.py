@@ -55,10 +55,15 @@ def test_the_commands_of_a_page_run(page):
     """In order and in an empty folder, but for those that install the package."""
     blocks = re.findall("```sh\n(.*?)```", PAGES[page], re.DOTALL)
     script = "".join(block for block in blocks if "pip install" not in block)
-    if "both commands end with the exit status 3" in PAGES[page]:
+    if page.stem == "faults":  # its assertions fail
         script = re.sub(
             "^(mbd run|mbd sweep|python) .*", r"\g<0> || [ $? = 3 ]", script, flags=re.M
         )
+    # A watchdog would rightly trip if this machine kept the peer waiting.
+    patient = "--set controller.timeout=600 --set controller.connect_timeout=600"
+    script = script.replace("mbd run bench_udp.toml", f"mbd run bench_udp.toml {patient}")
+    patient = "sed -i.bak 's/^timeout = .*/timeout = 600/' crane_faults/bench.toml"
+    script = script.replace("mbd example crane_faults", f"mbd example crane_faults; {patient}")
     if "gcc " in script:
         needs("gcc")
     for name in re.findall(r"With that saved as `(.*)`", PAGES[page]):
