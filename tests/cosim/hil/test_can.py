@@ -272,18 +272,19 @@ def test_connections_convert_the_units_of_the_dbc():
     assert result.final["disc.friction_scale"] == pytest.approx(0.2, rel=1e-6)
 
 
-def test_the_example_runs_and_replays():
+def test_the_example_runs_and_replays(tmp_path):
     mbdcore.copy_example("bench_can")
     peer = Path("bench_can/peer.py")
     peer.write_text(peer.read_text().replace("timeout=2", "timeout=600"))
     patient = {f"controller.{key}": 600 for key in ("timeout", "connect_timeout", "max_age")}
+    patient["controller.channel"] = tmp_path.name  # its own, since the peer outlives the test
 
     def await_answer():
         frames = list(iter(lambda: spy.recv(0), None))
         if frames and frames[-1].arbitration_id == 256:
             spy.recv(600)
 
-    with can.Bus("crane", "virtual") as spy:
+    with can.Bus(tmp_path.name, "virtual") as spy:
         turns = Turns(await_answer)
         result = mbdcore.run(
             "bench_can.toml", patient, stop=1, realtime=turns.realtime, capture="capture.csv"
