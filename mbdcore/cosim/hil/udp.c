@@ -242,12 +242,13 @@ static bool must_give_up(Link *l, double now) {
 /* Send until the answer comes. A peer that cannot tell a repeat gets one only as a last resort. */
 static int ask(Link *l, double h) {
     bool by_order = answers_by_order(l);
-    double began = seconds(l), due = 0, interval = by_order ? fmin(l->timeout / 2, 1) : REPEAT;
+    double due = 0, interval = by_order ? fmin(l->timeout / 2, 1) : REPEAT;
     if (by_order && l->awaits_peer) interval = RARELY;
     double timeout = l->awaits_peer ? l->connect_timeout : l->timeout;
     int64_t sends = 0, *dropped = l->incoming.dropped;
     l->waited = 0;
     if (by_order) receive(l, 0, SURPLUS);
+    double began = seconds(l); /* only now, since a stall of the plant is no silence of the peer */
     while ((l->waited = seconds(l) - began) < timeout) {
         if (must_give_up(l, began + l->waited)) return FMI_ERROR;
         if (l->waited >= due) {
