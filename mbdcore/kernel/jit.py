@@ -3,6 +3,7 @@
 import sys
 import sysconfig
 import types
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -151,6 +152,11 @@ def fingerprint(roots: Iterable[Callable[..., Any]]) -> str:
 
 class _TolerantCache(FunctionCache):  # type: ignore[misc]
     """A damaged file is compiled again, and a full disk costs only the next start's time."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba numbers the files, so a process could save its code under another's signature.
+        self._cache_file._data_name = lambda number: f"{uuid.uuid4().hex}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
