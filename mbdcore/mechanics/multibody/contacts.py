@@ -14,6 +14,7 @@ from mbdcore.mechanics.multibody import collision_geometry as geometry
 from mbdcore.mechanics.multibody import model as k
 from mbdcore.mechanics.multibody.active_set import has_many_rows, solve_many_rows
 from mbdcore.mechanics.multibody.contact_loads import FORCES, IMPACT, KICK, exert_rows, row_efforts
+from mbdcore.mechanics.multibody.creep import aim_against_creep, forget_creep
 from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.dynamics import drive_power, refresh, refresh_speeds, respond
 from mbdcore.mechanics.multibody.elements.friction import holding_effort
@@ -119,6 +120,7 @@ def _needs_kicks(m: Model, d: Data, has_rows: bool) -> bool:
 @kernel
 def _switch(m: Model, d: Data, kicking: bool) -> int:
     d.kicking = kicking
+    forget_creep(d)
     for i in range(len(m.geometries)):
         if m.geometries[i].kind == k.JOINT_FRICTION:
             contact, lock = d.contact.contacts[i], d.locks[m.links[m.geometries[i].link].freedom]
@@ -151,6 +153,8 @@ def kick(m: Model, d: Data, dt: float, closing: bool) -> None:
     limit_friction(m, d)
     speeds = speed_part(d, d.state)
     driver.aim_kick(d.contact, speeds, dt, closing)
+    if not closing:
+        aim_against_creep(d, 2.0 * dt)
     if has_many_rows(m, d):
         solve_many_rows(m, d, speeds)
     else:

@@ -290,6 +290,10 @@ class Data(Directory):
     speed_jump: Annotated[Floats, "freedoms", SCRATCH]  # in a drift, the opening kick's
     ripple: float  # the share of that in the speeds of an explicit stage, and otherwise 0
     impacts: Annotated[Floats, f"logged_impacts {COLUMNS}"]
+    # creep
+    creep: Annotated[Floats, "freedoms"]  # the distances that kicks have yet to undo
+    creep_step: float  # the size of the steps that left them
+    foreseen: Annotated[Floats, "freedoms", SCRATCH]  # the accelerations that a kick allowed for
     # active_set
     active_axes: Annotated[Integers, "active_axes 2", SCRATCH]  # each one's slot and axis
     active_matrix: Annotated[Floats, "active_axes active_axes", SCRATCH]

@@ -11,6 +11,7 @@ from mbdcore.mechanics.multibody import contacts, locking, structural
 from mbdcore.mechanics.multibody.assembly import assemble
 from mbdcore.mechanics.multibody.buckling import blame_buckling, check_buckling
 from mbdcore.mechanics.multibody.collision_geometry import measure_accelerations, measure_contacts
+from mbdcore.mechanics.multibody.creep import note_creep
 from mbdcore.mechanics.multibody.data import Data
 from mbdcore.mechanics.multibody.dynamics import refresh, refresh_speeds
 from mbdcore.mechanics.multibody.elements.contact import average_forces
@@ -203,6 +204,8 @@ def _try_step(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, 
                 d.next_step = min(d.next_step, 0.25 * h)
             if method == ROSENBROCK:
                 keep_trend(d, h)
+            if d.kicking:
+                note_creep(d, h, method == EXPLICIT)
             return OK, kept
     copy(d.kept_state, d.state)
     status = refresh(m, d, t)

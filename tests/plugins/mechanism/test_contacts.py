@@ -277,3 +277,54 @@ def test_a_damper_does_not_make_a_contact_creep(damper, stiffness):
     assert abs(result["lean.position"][3] - result["lean.position"][2]) < 1e-9
     assert result.final["foot.force"] == pytest.approx(2 * G, rel=1e-4)
     assert result["dissipated_energy"][3] == pytest.approx(result["dissipated_energy"][2], abs=1e-8)
+
+
+def lashed_crate(lashing, **keys):
+    """On four feet on a slope, down which it weighs 400 N. A lashing of 5e8 N/m leads uphill."""
+    crate = Mechanism(gravity=[2, 0, -G], **keys)
+    crate.body("crate", mass=200, center=0.3 * Z, inertia=20)
+    crate.joint("pose", type="free", child="crate")
+    for i, place in enumerate([X + Y, X - Y, Y - X, -X - Y]):
+        crate.contact(f"foot{i}", body="crate", position=0.5 * place, friction=0.6)
+    ends = {"from_": -1.5 * X, "to_body": "crate", "to": -0.5 * X}
+    if lashing == "rope":
+        return crate.rope("lashing", **ends, axial_stiffness=5e8, length=1 - 2e-7)
+    return crate.spring("lashing", **ends, stiffness=5e8, length=1 - 2e-7)
+
+
+@pytest.mark.parametrize("lashing", ["spring", "rope"])
+def test_a_lashing_takes_no_load_from_feet_that_stick(lashing):
+    result = run(lashed_crate(lashing), stop=0.5, step=0.01)
+    assert result["lashing.force"] == pytest.approx(100, abs=0.02)
+
+
+def sprung_sled(**law):
+    """Friction holds it against a side load of 6 N, beside a slack spring of 2e5 N/m."""
+    sled = Mechanism(gravity=[3, 0, -G]).body("sled")
+    sled.body("block", mass=2, center=ORIGIN, inertia=1)
+    sled.joint("slide", type="prismatic", child="sled", axis=X, stiffness=2e5)
+    sled.joint("lift", type="prismatic", parent="sled", child="block", axis=Z)
+    return sled.contact("foot", body="block", position=ORIGIN, friction=0.8, **law)
+
+
+@pytest.mark.parametrize("tolerance", [1e-9, 1e-6])
+@pytest.mark.parametrize("stiffness", [0, 1e5], ids=["rigid", "compliant"])
+def test_a_joints_spring_does_not_make_a_contact_creep(stiffness, tolerance):
+    sled = sprung_sled(stiffness=stiffness)
+    result = run(sled, {"tolerance": tolerance}, stop=3, step=0.01, output_interval=1)
+    spring = 2e5 * result["slide.position"]
+    assert spring[3] == pytest.approx(spring[2], abs=1e-5)
+    if not stiffness:  # a compliant foot slides until it has sunk in
+        assert abs(spring[3]) < 6e-3
+
+
+def test_short_steps_undo_the_creep_of_long_ones_without_a_jolt():
+    """A ball's bounces nearby shorten the steps by orders of magnitude."""
+    sled, start = sprung_sled(), Y + 0.05 * Z
+    sled.body("ball", mass=1, center=start, inertia=1)
+    sled.joint("fall", type="prismatic", child="ball", axis=Z)
+    sled.contact("bounce", body="ball", position=start, stiffness=1e11, friction=0)
+    result = run(sled, stop=0.25, step=0.01)
+    assert result.final["bounce.impulse"] > 1
+    assert result.final["lift.peak_force"] < 6e-3  # it passes on the spring's force alone
+    assert abs(result["slide.acceleration"]).max() < 3e-3
