@@ -27,6 +27,7 @@ from mbdcore.mechanics.canister.motion import refresh
 from mbdcore.mechanics.canister.progress import begin_fall
 from mbdcore.mechanics.canister.statics import settle
 from mbdcore.mechanics.canister.steps import hold_peaks
+from mbdcore.mechanics.contact.constraints import row_speeds, store_axial
 from mbdcore.mechanics.contact.data import COMPLIANT, NORMAL, RIGID
 from mbdcore.mechanics.contact.normal_force import (
     set_law,
@@ -140,6 +141,9 @@ def place_body(m: CanisterDrop) -> bool:
             problem.contacts[i].forces[NORMAL] = problem.contacts[i].elastic
     for i in range(FIRST_WALL, FIRST_BAR):
         problem.contacts[i].forces[NORMAL] = problem.contacts[i].elastic
+    for slot in range(problem.status.row_count):  # the first plan has no kick to go by
+        speeds = row_speeds(problem, slot, body.velocity[: canister.freedoms])
+        store_axial(problem.rows[slot].speed_after, speeds)
     hold_peaks(canister, body, problem)
     measure_motion(canister, body, problem)
     m.drop.progress.last_news = m.time

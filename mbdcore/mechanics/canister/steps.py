@@ -25,13 +25,16 @@ from mbdcore.mechanics.contact.data import NORMAL, TWIST
 from mbdcore.mechanics.contact.driver import collide, commit_kick, kick
 from mbdcore.mechanics.contact.impact_log import follow_impacts
 from mbdcore.mechanics.contact.sharing import share_friction
-from mbdcore.mechanics.contact.step_size import slip_stop_step, step_limits
+from mbdcore.mechanics.contact.slip_steps import slip_step
+from mbdcore.mechanics.contact.step_size import damping_onset_step, step_limits
 from mbdcore.numerics.vectors import ZERO, add_scaled, dot, load, norm
 
 _LONGEST_STEP = 0.1
 _MOST_REPEATS = 7
 _HEAVY = 0.02
-"""Per the peak force so far. The friction of a lighter contact hardly adds to a peak."""
+"""Per the peak force so far, or the weight. A lighter contact's friction hardly adds to a peak."""
+_NEAR_PEAK = 0.3
+"""Per the peak force so far. On springs alone, the loads do not peak under a smaller total."""
 
 
 @kernel
@@ -108,8 +111,14 @@ def plan_step(
     if canister.rigid and collide(problem, body.velocity[:], body.time, table):
         measure_motion(canister, body, problem)
     to_touch, for_kicks = step_limits(problem)
-    if canister.contents.mass > 0.0 or canister.plastic:
-        for_kicks = slip_stop_step(problem, for_kicks, _HEAVY * body.peak_force)
+    if not canister.rigid:
+        heavy = _HEAVY * max(body.peak_force, canister.total_mass * canister.gravity)
+        is_on_springs = canister.is_bare and not canister.plastic
+        if is_on_springs and body.ground_force < _NEAR_PEAK * body.peak_force:
+            heavy = math.inf
+        for_kicks = min(for_kicks, slip_step(problem, body.time, heavy))
+        if canister.has_obstacles:
+            for_kicks = damping_onset_step(problem, for_kicks, heavy)
     h, normal = min(to_touch, for_kicks, _LONGEST_STEP), load(canister.ground[0])
     if canister.has_obstacles:
         h = min(h, obstacle_step(canister, body, problem))

@@ -145,6 +145,12 @@ class Contact(Struct):
     last_approach: float
     seen_acceleration: float  # of the approach, in the last step
 
+    # `slip_steps.slip_step` keeps these.
+    is_followed: bool  # it slides, and bears enough force to matter
+    kick_slowing: Annotated[Floats, 3]  # then: the slip's deceleration in the last kick
+    last_slip: Annotated[Floats, 3]
+    slip_time: float
+
     # `impact_log` keeps these.
     in_impact: bool
     rebounded: bool
@@ -209,6 +215,7 @@ class Status(Struct):
     top_speed: float  # the fastest approach so far, per extent
     too_stiff: int  # after `step_limits`: a contact that needs absurdly short steps, or -1
     steady_time: float  # after `step_limits`: for how long the closed contacts' limit may be kept
+    spring_step: float  # after `step_limits`: what the springs need, before it is cut at an event
 
 
 class Problem(Protocol):

@@ -167,6 +167,8 @@ def aim_kick(problem: Problem, velocity: Floats, dt: float, closing: bool) -> No
             for i in range(0 if closing else 2):
                 rate = dot(load(contact.directions[TANGENT + i]), load(contact.slip_rate))
                 row.slip_target[i] = -dt * rate
+            if contact.is_followed and not (closing or row.slides):
+                _aim_at_first_slip(contact, row, dt)
     if rocks:
         _damp_rocking(problem, velocity, dt)
 
@@ -220,6 +222,15 @@ def _guess_friction(contact: Contact, row: Row, dt: float, closing: bool) -> Vec
         return scale(-row.friction * normal / norm(slip), slip)
     last = load(contact.forces, TANGENT)
     return scale(dt, (last[0], last[1], last[2] if row.used[TWIST] else 0.0))
+
+
+@kernel
+def _aim_at_first_slip(contact: Contact, row: Row, dt: float) -> None:
+    """Short of a stop, friction opposes the slip as it was before the kick, for second order."""
+    inline()
+    slip, change = load(row.speed_before, TANGENT), scale(-dt, load(contact.kick_slowing))
+    if dot(change, change) < 0.25 * dot(slip, slip):
+        store(row.slip_target, change)
 
 
 @kernel

@@ -4,8 +4,7 @@ import math
 
 from mbdcore.kernel.hints import inline, out_of_line
 from mbdcore.kernel.jit import kernel
-from mbdcore.mechanics.contact.block import block_of, block_times, symmetric_times
-from mbdcore.mechanics.contact.constraints import load_axial
+from mbdcore.mechanics.contact.block import block_of, symmetric_times
 from mbdcore.mechanics.contact.data import (
     DRY_FRICTION,
     NORMAL,
@@ -27,8 +26,9 @@ from mbdcore.mechanics.contact.geometry import (
     time_to_close,
     time_to_lie_flat,
 )
-from mbdcore.mechanics.contact.normal_force import tangent_stiffness
-from mbdcore.numerics.vectors import cross, dot, load, norm, sub
+from mbdcore.mechanics.contact.normal_force import loading_force, tangent_stiffness
+from mbdcore.mechanics.contact.slip_steps import time_to_slip_stop
+from mbdcore.numerics.vectors import cross, dot, load, norm
 
 HIGHEST_RATE = 5e6
 """In rad/s. Resting on a stiffer contact would take tens of millions of steps a second."""
@@ -43,11 +43,11 @@ _AT_REST = 1e-4
 def step_limits(problem: Problem) -> tuple[float, float]:
     """The step that ends before the next touch, and the one that the closed contacts need.
 
-    Notes the approach from which each contact starts the step, and sets `status.too_stiff` and
-    `status.steady_time`.
+    Notes the approach from which each contact starts the step, and sets `status.too_stiff`,
+    `status.steady_time` and `status.spring_step`.
     """
     status = problem.status
-    to_touch = for_kicks = status.steady_time = math.inf
+    to_touch = for_kicks = status.steady_time = status.spring_step = math.inf
     status.too_stiff = -1
     for i in range(len(problem.contacts) - problem.status.idle):
         contact = problem.contacts[i]
@@ -83,11 +83,14 @@ def _spring_step(status: Status, law: Law, contact: Contact, row: Row) -> float:
     if not max(rates[0], rates[1]) <= HIGHEST_RATE:
         status.too_stiff = row.contact
     h = _compliant_step(status, law, contact, mobility, rates)
+    status.spring_step = min(status.spring_step, h)
     if not (contact.crushes or is_quiet(status, contact)):
         if is_alone and not row.sticks:
-            h = _end_on(status, h, _time_to_slip_stop(contact, row), 0.02)
+            h = _end_on(status, h, time_to_slip_stop(contact, row), 0.02)
         if law.damping > 0.0:  # the force falls at once when damping sets in
             h = _end_on(status, h, 0.9 * _time_to_peak(contact), 0.15)
+        if contact.dent_count and not contact.yielding:  # the point then jumps to a new dent
+            h = _end_on(status, h, 0.9 * _time_to_yield(law, contact), 0.15)
     # A step across the release adds a little energy, which undamped bounces would pile up.
     is_undamped = law.damping == 0.0 and law.viscosity == 0.0 and not contact.crushes
     if is_undamped and contact.approach < 0.0:
@@ -95,6 +98,22 @@ def _spring_step(status: Status, law: Law, contact: Contact, row: Row) -> float:
         status.steady_time = min(status.steady_time, 0.5 * to_open)
         h = min(h, max(to_open, 0.01 * h))
     return h
+
+
+@kernel
+def damping_onset_step(problem: Problem, h: float, least_force: float) -> float:
+    """Shorten h to end where damping sets in under `least_force` or more.
+
+    `step_limits` does so only to a share of each contact's own step, which may be longer than h.
+    """
+    out_of_line()
+    shortest = h
+    for slot in range(problem.status.row_count):
+        contact = problem.contacts[problem.rows[slot].contact]
+        is_damped = problem.laws[contact.law].damping > 0.0 and not contact.crushes
+        if is_damped and contact.forces[NORMAL] > least_force:
+            shortest = min(shortest, _end_on(problem.status, h, 0.9 * _time_to_peak(contact), 0.1))
+    return shortest
 
 
 @kernel
@@ -113,41 +132,13 @@ def _time_to_peak(contact: Contact) -> float:
 
 
 @kernel
-def _time_to_slip_stop(contact: Contact, row: Row) -> float:
-    """Friction may reverse there, and a step across that would be of first order."""
-    slip = load(row.speed_after, TANGENT)
-    slowing = -dot(slip, block_times(block_of(row), load_axial(contact.forces))[1])
-    return _sooner(contact, dot(slip, slip) / slowing) if slowing > 0.0 else math.inf
-
-
-@kernel
-def _sooner(contact: Contact, time: float) -> float:
-    """When friction that grows with its spring has done what it would take `time` for as it is."""
-    inline()
-    if contact.crushes or not contact.approach > 0.0 > contact.gap:
-        return time
-    return 2.0 * time / (1.0 + math.sqrt(1.0 - 2.0 * time * contact.approach / contact.gap))
-
-
-@kernel
-def slip_stop_step(problem: Problem, h: float, least_force: float) -> float:
-    """Shorten h to close in on the next stop of a slip, among rows that press with `least_force`.
-
-    Friction jumps there, so a load often peaks just before. With several rows the stop is
-    foreseen from the last kick, in which all of them acted.
-    """
+def _time_to_yield(law: Law, contact: Contact) -> float:
+    """Of a contact that is loaded again in its dent."""
     out_of_line()
-    shortest = h
-    for slot in range(problem.status.row_count):
-        row = problem.rows[slot]
-        contact = problem.contacts[row.contact]
-        force, slip = contact.forces[NORMAL], load(row.speed_after, TANGENT)
-        slowing = dot(slip, sub(load(row.speed_before, TANGENT), slip))
-        creep = 1e-3 * row.delassus[NORMAL, NORMAL] * row.impulse[NORMAL]  # or the solver's noise
-        if force > least_force and slowing > 0.0 and dot(slip, slip) > creep * creep:
-            time = _sooner(contact, dot(slip, slip) / slowing * row.impulse[NORMAL] / force)
-            shortest = min(shortest, _end_on(problem.status, h, 0.5 * time, 0.02))
-    return shortest
+    if not (contact.approach > 0.0 and contact.elastic > 0.0):
+        return math.inf
+    spare = loading_force(law, contact.depth) / contact.elastic - 1.0
+    return -spare * contact.gap / (law.exponent * contact.approach)
 
 
 @kernel
