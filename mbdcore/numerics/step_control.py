@@ -3,10 +3,20 @@
 import math
 
 from mbdcore.kernel.jit import kernel
+from mbdcore.kernel.records import Struct
 
 MOST_GROWTH = 5.0
 _MOST_SHRINKING = 0.1
 _SAFETY = 0.9
+_EASY, _EASY_STEPS, _PATIENCE = 2.5, 10, 256
+
+
+class SteadySteps(Struct):
+    """What `steady_step` remembers. It starts as zeros."""
+
+    easy: int  # how many steps in a row could have been far longer
+    waited: int  # the steps since the size last changed
+    least: float  # of the sizes proposed meanwhile
 
 
 @kernel
@@ -30,6 +40,24 @@ def next_step(h: float, wanted: float, error: float, order: int) -> float:
     """
     factor = step_factor(error, order)
     return max(h * factor, wanted) if factor >= MOST_GROWTH else h * factor
+
+
+@kernel
+def steady_step(steady: SteadySteps, h: float, wanted: float, proposed: float) -> float:
+    """Temper the size that `next_step` has `proposed`, so that it does not follow a vibration.
+
+    It shrinks at once, but grows only if steps are very easy, or have been easy for long.
+    """
+    steady.easy = steady.easy + 1 if proposed > _EASY * h else 0
+    steady.least = min(steady.least, proposed) if steady.waited else proposed
+    steady.waited += 1
+    if proposed <= wanted or steady.easy >= _EASY_STEPS:
+        steady.waited = 0
+        return proposed
+    if steady.waited < _PATIENCE:
+        return wanted
+    steady.waited = 0
+    return steady.least
 
 
 @kernel

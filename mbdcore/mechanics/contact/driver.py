@@ -206,10 +206,15 @@ def _aim_rigid(status: Status, contact: Contact, row: Row, dt: float, closing: b
         row.lower, row.upper = -contact.limit * dt, contact.limit * dt
     elif closing and not contact.forces[NORMAL] > 0.0:  # `collide` handles a new touch
         row.upper = 0.0
-    if not closing:  # Baumgarte stabilisation, slow enough that a short step gives no jolt
-        gentle = 5.0 * rigid_step(status.phase, contact.extent, max(status.gravity, 1.0))
-        row.target -= contact.gap / max(2.0 * dt, gentle)
+    if not closing:
+        row.target -= contact.gap / baumgarte_time(status, contact, 2.0 * dt)
     return min(max(float(contact.forces[NORMAL] * dt), row.lower), row.upper)
+
+
+@kernel
+def baumgarte_time(status: Status, contact: Contact, h: float) -> float:
+    """In which a rigid contact's gap is removed: long enough that a short step gives no jolt."""
+    return max(h, 5.0 * rigid_step(status.phase, contact.extent, max(status.gravity, 1.0)))
 
 
 @kernel

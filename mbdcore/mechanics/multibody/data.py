@@ -14,6 +14,7 @@ from mbdcore.mechanics.contact.impact_log import COLUMNS
 from mbdcore.mechanics.contact.limiter import Limiter
 from mbdcore.mechanics.multibody.model import Status, Symmetric, Triple
 from mbdcore.mechanics.multibody.workspace import Balance, Structure
+from mbdcore.numerics.step_control import SteadySteps
 
 Flags: TypeAlias = NDArray[np.bool_]
 
@@ -290,8 +291,10 @@ class Data(Directory):
     speed_jump: Annotated[Floats, "freedoms", SCRATCH]  # in a drift, the opening kick's
     ripple: float  # the share of that in the speeds of an explicit stage, and otherwise 0
     impacts: Annotated[Floats, f"logged_impacts {COLUMNS}"]
+    steady: SteadySteps
     # creep
     creep: Annotated[Floats, "freedoms"]  # the distances that kicks have yet to undo
+    sag: Annotated[Floats, "freedoms"]  # and those that they must leave
     creep_step: float  # the size of the steps that left them
     foreseen: Annotated[Floats, "freedoms", SCRATCH]  # the accelerations that a kick allowed for
     # active_set

@@ -44,7 +44,7 @@ from mbdcore.mechanics.multibody.stiffness import (
     choose_method,
 )
 from mbdcore.numerics.linear import copy
-from mbdcore.numerics.step_control import even_step, next_step, step_factor
+from mbdcore.numerics.step_control import even_step, next_step, steady_step, step_factor
 from mbdcore.numerics.tableaux import KUTTA_38, KUTTA_38_DENSE, ROS34PW2
 
 _EARLY = 0.01
@@ -197,6 +197,9 @@ def _try_step(m: Model, d: Data, t: float, h: float, method: int) -> tuple[int, 
         if d.event_step == math.inf:
             if method == STRUCTURAL:
                 structural.keep_structural(m, d, h, error)
+            elif d.kicking:  # kicks whose spacing follows a vibration would pump it up
+                proposed = next_step(h, d.next_step, error, order)
+                d.next_step = steady_step(d.steady, h, d.next_step, proposed)
             else:
                 d.next_step = next_step(h, d.next_step, error, order)
             # An interpolant skips fast decays, and may show the same false event again and again.

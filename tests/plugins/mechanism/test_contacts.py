@@ -328,3 +328,34 @@ def test_short_steps_undo_the_creep_of_long_ones_without_a_jolt():
     assert result.final["bounce.impulse"] > 1
     assert result.final["lift.peak_force"] < 6e-3  # it passes on the spring's force alone
     assert abs(result["slide.acceleration"]).max() < 3e-3
+
+
+@pytest.mark.parametrize("axis", [X, Z], ids=["along", "normal"])
+@pytest.mark.parametrize(("mass", "frequency"), [(1, 1500), (10, 300)])
+def test_a_vibration_against_a_rigid_foot_keeps_its_energy(axis, mass, frequency):
+    """The foot neither slips nor lifts, so this is a mass on a spring to the ground."""
+    shaker = Mechanism().body("sled").body("foot", mass=1, center=ORIGIN, inertia=1)
+    shaker.body("top", mass=mass, center=ORIGIN, inertia=1)
+    shaker.joint("slide", type="prismatic", child="sled", axis=X)
+    shaker.joint("lift", type="prismatic", parent="sled", child="foot", axis=Z)
+    spring = {"axis": axis, "stiffness": mass * frequency**2}
+    shaker.joint("spring", type="prismatic", parent="foot", child="top", **spring)
+    shaker.contact("sole", body="foot", position=ORIGIN, friction=0.8)
+    rest, speed = -G * axis[2] / frequency**2, 2 / frequency
+    start = {"spring.initial_position": rest, "spring.initial_velocity": speed}
+    result = run(shaker, start, stop=3, step=0.01)
+    swing = np.hypot(result["spring.velocity"], frequency * (result["spring.position"] - rest))
+    assert swing == pytest.approx(speed, rel=0.01)
+
+
+@pytest.mark.parametrize("step", [1e-3, 1e-2])
+def test_an_undamped_leg_stands_still_on_a_rigid_foot(step):
+    steel = {"area": 1e-3, "second_moment": 1e-6, "youngs_modulus": 2.1e11, "density": 7850}
+    stand = Mechanism(gravity=[3, 0, -G], equilibrium=True)
+    stand.body("leg", from_=2 * Z, to=ORIGIN, beam=steel)
+    stand.body("top", mass=50, center=2 * Z, inertia=1)
+    stand.joint("lift", type="prismatic", child="top", axis=Z)
+    stand.joint("weld", type="fixed", parent="top", child="leg", position=2 * Z)
+    stand.contact("foot", body="leg", position=ORIGIN, friction=0.8)
+    result = run(stand, stop=4, step=step)
+    assert result["foot.force"] == pytest.approx((50 + 15.7) * G, rel=2e-3)
