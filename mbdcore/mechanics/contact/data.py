@@ -79,7 +79,10 @@ class Footprint(Struct):
 
 
 class Contact(Struct):
-    """A place that can touch, a stop, or a joint's dry friction. Vectors are in world axes."""
+    """A place that can touch, a stop, or a joint's dry friction. Vectors are in world axes.
+
+    Keep its size off a multiple of 512 bytes, or a robot's many contacts share a few cache sets.
+    """
 
     # The system sets these once.
     kind: int
@@ -146,10 +149,10 @@ class Contact(Struct):
     seen_acceleration: float  # of the approach, in the last step
 
     # `slip_steps.slip_step` keeps these.
-    is_followed: bool  # it slides, and bears enough force to matter
-    kick_slowing: Annotated[Floats, 3]  # then: the slip's deceleration in the last kick
+    kick_slowing: Annotated[Floats, 3]  # if followed: the slip's deceleration in the last kick
     last_slip: Annotated[Floats, 3]
     slip_time: float
+    is_followed: bool  # it slides, and bears enough force to matter
 
     # `impact_log` keeps these.
     in_impact: bool
